@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.20)
+project(pyedge LANGUAGES CXX)
+
+option(PYEDGE_WERROR "Treat compiler warnings as errors" OFF)
+option(PYEDGE_PYTHON "Build the Python module" ON)
+option(PYEDGE_TESTS "Build the C++ test programs" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+# Work space holds floats and packed int8 by turns, hence no strict aliasing.
+add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing -ffp-contract=fast
+                    $<$<BOOL:${PYEDGE_WERROR}>:-Werror>)
+include_directories(csrc)
+
+add_library(pyedge_core STATIC
+  csrc/engine/convolution.cpp
+  csrc/engine/dense.cpp
+  csrc/engine/op_reader.cpp
+  csrc/engine/plan.cpp
+  csrc/engine/prepare.cpp
+  csrc/engine/program.cpp
+  csrc/engine/qualify.cpp
+  csrc/engine/weights.cpp
+  csrc/kernels/dispatch.cpp
+  csrc/kernels/mmd.cpp
+  csrc/learn/head_trainer.cpp)
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT csrc/kernels/table.cpp)
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  target_compile_definitions(kernels_${isa} PRIVATE
+    PYEDGE_ISA=${isa} PYEDGE_ISA_NAME="${isa}" PYEDGE_ISA_HEADER="simd/${isa}.h")
+  target_sources(pyedge_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+add_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma)
+  target_compile_definitions(pyedge_core PRIVATE PYEDGE_X86_KERNELS)
+endif()
+
+if(PYEDGE_PYTHON)
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS
+    csrc/bindings/engine.cpp csrc/bindings/learning.cpp csrc/bindings/module.cpp)
+  target_link_libraries(_core PRIVATE pyedge_core)
+  install(TARGETS _core DESTINATION pyedge)
+endif()
+
+if(PYEDGE_TESTS)
+  add_executable(count_allocations tests/native/count_allocations.cpp)
+  target_link_libraries(count_allocations PRIVATE pyedge_core)
+endif()

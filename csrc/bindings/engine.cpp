@@ -1,0 +1,100 @@
+#include <cstring>
+#include <optional>
+
+#include "bindings/arrays.h"
+#include "engine/program.h"
+#include "kernels/dispatch.h"
+
+namespace pyedge::bindings {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Below about this many floats of work, winning the GIL back could take longer than the call.
+constexpr size_t kLongCall = 1 << 16;
+
+void run(const Program& program, size_t rows, const float* const* inputs, float* const* outputs,
+         Fault* faults) {
+  std::optional<py::gil_scoped_release> release;
+  if (rows * program.row_size() >= kLongCall) release.emplace();
+  program.run(rows, inputs, outputs, faults);
+}
+
+// The quick way in, for one input and one output. Gives None for anything but a contiguous float32
+// matrix of the right width, so that Python need not check first.
+py::object try_one(const Program& program, py::handle given) {
+  if (program.input_count() != 1 || program.output_count() != 1 || !Array::check_(given)) {
+    return py::none();
+  }
+  const auto x = py::reinterpret_borrow<Array>(given);
+  if (x.ndim() != 2 || x.shape(1) != program.input_shape(0).size()) return py::none();
+  Array out = new_matrix(x.shape(0), program.output_shape(0).size());
+  const float* input = x.data();
+  float* output = out.mutable_data();
+  run(program, x.shape(0), &input, &output, nullptr);
+  return std::move(out);
+}
+
+py::tuple run_all(const Program& program, const std::vector<Array>& given) {
+  if (given.empty() || given.size() != program.input_count()) {
+    throw py::value_error("wrong number of inputs");
+  }
+  const py::ssize_t rows = given[0].ndim() == 2 ? given[0].shape(0) : -1;
+  std::vector<const float*> inputs;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].ndim() != 2 || given[i].shape(0) != rows ||
+        given[i].shape(1) != program.input_shape(i).size()) {
+      throw py::value_error("an input is not a matrix of the right size");
+    }
+    inputs.push_back(given[i].data());
+  }
+  std::vector<Array> results;
+  std::vector<float*> outputs;
+  for (size_t i = 0; i < program.output_count(); ++i) {
+    results.push_back(new_matrix(rows, program.output_shape(i).size()));
+    outputs.push_back(results.back().mutable_data());
+  }
+  py::array_t<uint8_t> faults(rows);
+  run(program, rows, inputs.data(), outputs.data(),
+      reinterpret_cast<Fault*>(faults.mutable_data()));
+  return py::make_tuple(results, faults);
+}
+
+py::tuple decode(const py::bytes& bytes) {
+  static const char* const kTypes[] = {"float32", "int8", "float64"};
+  const Plan plan = parse_plan(std::string_view(bytes));
+  py::list ops;
+  for (const Op& op : plan.ops) {
+    ops.append(py::make_tuple(op.kind, op.name, op.slot, op.inputs, op.attributes));
+  }
+  py::dict tensors;
+  for (const auto& [name, tensor] : plan.tensors) {
+    py::array array(py::dtype(kTypes[static_cast<int>(tensor.type)]), tensor.shape);
+    std::memcpy(array.mutable_data(), tensor.bytes.data(), tensor.bytes.size());
+    tensors[py::str(name)] = array;
+  }
+  return py::make_tuple(ops, tensors);
+}
+
+}  // namespace
+
+void bind_engine(py::module_& module) {
+  py::register_exception<PlanError>(module, "PlanError", PyExc_ValueError);
+  module.attr("PLAN_VERSION") = kPlanVersion;
+  module.def("decode_plan", decode);
+  py::class_<Program>(module, "Program")
+      .def(py::init([](const py::bytes& plan, const Names& inputs, const Names& outputs) {
+        return std::make_unique<Program>(parse_plan(std::string_view(plan)), inputs, outputs,
+                                         chosen_kernels());
+      }))
+      .def("output_shape",
+           [](const Program& program, size_t i) {
+             if (i >= program.output_count()) throw py::index_error();
+             const Shape shape = program.output_shape(i);
+             return std::pair(shape.positions, shape.channels);
+           })
+      .def("try_one", try_one)
+      .def("run", run_all);
+}
+
+}  // namespace pyedge::bindings

@@ -1,0 +1,143 @@
+#include "engine/dense.h"
+
+namespace pyedge {
+namespace {
+
+constexpr int kMaxNarrowOutputs = 8;
+// From here on, sharing each weight among rows saves more than skipping each row's zeros.
+constexpr int kMinSharedRows = 4;
+
+Weights::Part whole(const OpReader& op, const std::string& role, const std::string& bias) {
+  return {role, bias, 0, op.tensor(role, {OpReader::kAny, OpReader::kAny}).shape[0]};
+}
+
+class Dense : public Step {
+ public:
+  explicit Dense(const OpReader& op) : linear_(op, "", op.only_input(), op.activation()) {
+    shape = op.checked(linear_.outputs(), 1);
+  }
+
+  size_t scratch_size(int rows) const override { return linear_.scratch_size(rows); }
+
+  void run(const Block& block) const noexcept override {
+    linear_.run(block.rows, block.inputs[0], block.out, block.scratch);
+  }
+
+ private:
+  Linear linear_;
+};
+
+// activation(x * weight' + bias + (x * basis') * mix'). The basis rides along as more outputs of
+// the same product, so a correction of low rank costs no second pass over x.
+class CorrectedDense : public Step {
+ public:
+  explicit CorrectedDense(const OpReader& op) : kernels_(op.kernels), activation_(op.activation()) {
+    const Weights::Part own = whole(op, "weight", "bias"), basis = whole(op, "basis", "");
+    op.tensor("mix", {own.count, basis.count});
+    both_ = Linear(op, {own, basis}, op.only_input(), Activation::kNone);
+    mix_ = Linear(op, {whole(op, "mix", "")}, {basis.count, 1}, Activation::kNone);
+    shape = op.checked(own.count, 1);
+  }
+
+  size_t scratch_size(int rows) const override {
+    return static_cast<size_t>(rows) * padded(both_.outputs()) +
+           std::max(both_.scratch_size(rows), mix_.scratch_size(rows));
+  }
+
+  void run(const Block& block) const noexcept override {
+    const Rows both{block.scratch, padded(both_.outputs())};
+    const int outputs = shape.size();
+    both_.run(block.rows, block.inputs[0], both, both[block.rows]);
+    mix_.run(block.rows, {both.data + outputs, both.stride}, block.out, both[block.rows]);
+    for (int r = 0; r < block.rows; ++r) {
+      for (int i = 0; i < outputs; ++i) block.out[r][i] += both[r][i];
+      kernels_.activate(block.out[r], outputs, activation_);
+    }
+  }
+
+ private:
+  const Kernels& kernels_;
+  Activation activation_;
+  Linear both_, mix_;
+};
+
+}  // namespace
+
+Linear::Linear(const OpReader& op, const std::string& prefix, Shape input, Activation activation)
+    : Linear(op, {whole(op, prefix + "weight", prefix + "bias")}, input, activation) {}
+
+Linear::Linear(const OpReader& op, const std::vector<Weights::Part>& parts, Shape input,
+               Activation activation)
+    : kernels_(&op.kernels), inputs_(input.size()), activation_(activation) {
+  const Weights::Part& part = parts[0];
+  const bool is_int8 = op.tensor(part.role, {part.count, inputs_}).type == DataType::kInt8;
+  if (!is_int8 && parts.size() == 1 && part.count <= kMaxNarrowOutputs && inputs_ > kPadding) {
+    outputs_ = part.count;
+    narrow_weights_ = op.floats(part.role, {outputs_, inputs_});
+    if (!part.bias.empty()) narrow_bias_ = op.floats(part.bias, {outputs_});
+    return;
+  }
+  if (is_int8) {
+    // A group is one channel at four neighbouring positions, which tend to be zero together.
+    spacing_ = input.channels >= kPadding ? input.channels : divide_up(inputs_, 4);
+    groups_ = divide_up(inputs_, 4 * spacing_) * spacing_;
+    weights_ = Weights(op, parts, inputs_, 4 * groups_,
+                       [s = spacing_](int i) { return 4 * (i / (4 * s) * s + i % s) + i / s % 4; });
+  } else {
+    weights_ = Weights(op, parts, inputs_, inputs_, [](int i) { return i; });
+  }
+  outputs_ = weights_.outputs();
+}
+
+size_t Linear::scratch_size(int rows) const {
+  return weights_.is_int8() ? padded(rows) + size_t(rows + 1) * padded(groups_ + kPadding) : 0;
+}
+
+void Linear::run(int rows, Rows x, Rows out, float* scratch) const noexcept {
+  if (narrow_weights_.data()) {
+    for (int r = 0; r < rows; ++r) {
+      kernels_->dot_rows(x[r], inputs_, narrow_weights_.data(), inputs_, narrow_bias_.data(),
+                         outputs_, out[r]);
+      kernels_->activate(out[r], outputs_, activation_);
+    }
+  } else if (!weights_.is_int8()) {
+    FloatProduct task = weights_.product(rows, activation_, out.data, out.stride);
+    task.left[0] = {x.data, x.stride, inputs_};
+    kernels_->multiply(task);
+  } else if (rows >= kMinSharedRows) {
+    run_int8(rows, x, out, scratch);
+  } else {
+    for (int r = 0; r < rows; ++r) run_int8(1, {x[r], x.stride}, {out[r], out.stride}, scratch);
+  }
+}
+
+void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept {
+  float* scales = scratch;
+  auto* groups = reinterpret_cast<int32_t*>(scratch + padded(rows));
+  const ptrdiff_t stride = padded(groups_ + kPadding);
+  bool sparse = false;
+  for (int r = 0; r < rows; ++r) {
+    const Range range = kernels_->range(x[r], inputs_);
+    const float gain = int8_gain(range.peak);
+    sparse = rows == 1 && !range.has_negative;
+    scales[r] = 1.0f / gain;
+    kernels_->quantise_spaced(x[r], inputs_, spacing_, gain, sparse ? 0 : kernels_->byte_offset,
+                              groups + r * stride);
+  }
+  Int8Product task = weights_.int8_product(rows, activation_, out.data, out.stride);
+  task.left[0] = {groups, stride, groups_};
+  task.row_scale = scales;
+  task.row_scale_step = 1;
+  if (sparse) {
+    kernels_->multiply_sparse_int8(task, groups + stride);
+  } else {
+    kernels_->multiply_int8(task);
+  }
+}
+
+StepPointer make_dense(const OpReader& op) {
+  if (op.has("basis")) return std::make_unique<CorrectedDense>(op);
+  return std::make_unique<Dense>(op);
+}
+
+}  // namespace pyedge

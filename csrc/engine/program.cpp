@@ -1,0 +1,184 @@
+#include "engine/program.h"
+
+#include <limits>
+#include <set>
+
+namespace pyedge {
+namespace {
+
+// Rows go through the steps in blocks whose values stay in the second-level cache.
+constexpr size_t kBlockFloats = 1 << 17, kMinBlockRows = 6, kMaxBlockRows = 48;
+
+StepPointer make_step(const Op& op, const OpReader& reader) {
+  static const std::map<std::string, StepPointer (*)(const OpReader&)> kMakers = {
+      {"standardise", make_standardise}, {"scatter", make_scatter},   {"filter", make_filter},
+      {"concat", make_concat},           {"dense", make_dense},       {"conv", make_conv},
+      {"separable", make_separable},     {"distance", make_distance}, {"qualify", make_qualify},
+  };
+  const auto found = kMakers.find(op.kind);
+  reader.require(found != kMakers.end(), "is of the unknown kind '" + op.kind + "'");
+  return found->second(reader);
+}
+
+template <class Item>
+Item& named(std::map<std::string, Item>& items, const std::string& name) {
+  const auto found = items.find(name);
+  if (found == items.end()) throw PlanError("the value '" + name + "' is not available");
+  return found->second;
+}
+
+// The ops that lead to `outputs`, in order. An op in `given` is kept for its shape alone.
+std::vector<const Op*> ops_toward(const Plan& plan, const std::set<std::string>& given,
+                                  const std::vector<std::string>& outputs) {
+  std::set<std::string> needed(outputs.begin(), outputs.end());
+  needed.insert(given.begin(), given.end());
+  std::vector<const Op*> ops;
+  for (auto op = plan.ops.rbegin(); op != plan.ops.rend(); ++op) {
+    if (!needed.count(op->name)) continue;
+    ops.push_back(&*op);
+    if (!given.count(op->name)) needed.insert(op->inputs.begin(), op->inputs.end());
+  }
+  return {ops.rbegin(), ops.rend()};
+}
+
+struct Node {
+  StepPointer step;  // null for an input of the plan, and once fused into the next step
+  Shape shape;
+  std::vector<std::string> inputs;
+};
+
+std::map<std::string, Node> build_nodes(const Plan& plan, const std::vector<const Op*>& ops,
+                                        const Kernels& kernels) {
+  std::map<std::string, Node> nodes;
+  for (const Op* op : ops) {
+    std::vector<Shape> shapes;
+    for (const std::string& input : op->inputs) shapes.push_back(named(nodes, input).shape);
+    const OpReader reader(plan, *op, shapes, kernels);
+    Node node{nullptr, {}, op->inputs};
+    if (op->kind == "input") {
+      node.shape = reader.checked(reader.attribute("width", 1, kMaxValueSize), 1);
+    } else if (op->kind == "excite_pool") {
+      reader.only_input();
+      Node& source = named(nodes, op->inputs[0]);
+      node.step = make_excite_pool(reader, std::move(source.step));
+      node.inputs = source.inputs;
+    } else {
+      node.step = make_step(*op, reader);
+    }
+    if (node.step) node.shape = node.step->shape;
+    reader.require(nodes.emplace(op->name, std::move(node)).second, "appears twice");
+  }
+  return nodes;
+}
+
+}  // namespace
+
+Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
+                 const std::vector<std::string>& outputs, const Kernels& kernels)
+    : kernels_(kernels) {
+  // A given value's shape comes from the ops that would have made it.
+  std::vector<std::string> ends = outputs;
+  ends.insert(ends.end(), inputs.begin(), inputs.end());
+  std::map<std::string, Node> nodes = build_nodes(plan, ops_toward(plan, {}, ends), kernels);
+
+  std::map<std::string, int> places;
+  for (const std::string& name : inputs) {
+    inputs_.push_back(places[name] = add_value(named(nodes, name).shape));
+  }
+  for (const Op* op : ops_toward(plan, {inputs.begin(), inputs.end()}, outputs)) {
+    Node& node = named(nodes, op->name);
+    if (places.count(op->name) || !node.step) continue;
+    Call call{std::move(node.step), {}, 0};
+    for (const std::string& input : node.inputs) call.inputs.push_back(named(places, input));
+    call.output = places[op->name] = add_value(node.shape);
+    calls_.push_back(std::move(call));
+  }
+  for (const std::string& name : outputs) outputs_.push_back(named(places, name));
+  if (outputs_.empty()) throw PlanError("no value was asked for");
+
+  block_rows_ =
+      static_cast<int>(std::clamp(kBlockFloats / row_size_, kMinBlockRows, kMaxBlockRows));
+  for (const Call& call : calls_) {
+    scratch_size_ = std::max(scratch_size_, call.step->scratch_size(block_rows_));
+  }
+  idle_ = make_workspace();
+}
+
+int Program::add_value(Shape shape) {
+  const ptrdiff_t stride = padded(shape.size()) + kPadding;
+  values_.push_back({shape, row_size_, stride});
+  row_size_ += stride;
+  if (row_size_ > 4 * kMaxValueSize) throw PlanError("the plan needs too much memory for one row");
+  return static_cast<int>(values_.size()) - 1;
+}
+
+std::unique_ptr<Program::Workspace> Program::make_workspace() const {
+  auto space = std::make_unique<Workspace>();
+  space->memory = Buffer<float>(row_size_ * block_rows_ + scratch_size_);
+  space->scratch = &space->memory[row_size_ * block_rows_];
+  for (const Value& value : values_) {
+    space->values.push_back({&space->memory[value.offset * block_rows_], value.stride});
+  }
+  for (const Call& call : calls_) {
+    auto& arguments = space->arguments.emplace_back();
+    for (int input : call.inputs) arguments.push_back(space->values[input]);
+  }
+  return space;
+}
+
+void Program::run(size_t rows, const float* const* inputs, float* const* outputs,
+                  Fault* faults) const {
+  std::unique_ptr<Workspace> space;
+  {
+    const std::lock_guard lock(mutex_);
+    space = std::move(idle_);
+    if (space) idle_ = std::move(space->next_idle);
+  }
+  if (!space) space = make_workspace();
+  for (size_t first = 0; first < rows; first += block_rows_) {
+    const int count = static_cast<int>(std::min<size_t>(block_rows_, rows - first));
+    Fault unwanted[kMaxBlockRows];
+    run_block(*space, first, count, inputs, outputs, faults ? faults + first : unwanted);
+  }
+  const std::lock_guard lock(mutex_);
+  space->next_idle = std::move(idle_);
+  idle_ = std::move(space);
+}
+
+void Program::run_block(Workspace& space, size_t first, int rows, const float* const* inputs,
+                        float* const* outputs, Fault* faults) const noexcept {
+  std::fill_n(faults, rows, Fault::kNone);
+  const auto check = [&](int value, Fault fault) {
+    for (int r = 0; r < rows; ++r) {
+      if (faults[r] == Fault::kNone &&
+          !kernels_.is_ordinary(space.values[value][r], values_[value].shape.size())) {
+        faults[r] = fault;
+      }
+    }
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const int size = input_shape(i).size();
+    const Rows to = space.values[inputs_[i]];
+    copy_rows(inputs[i] + first * size, size, rows, size, to.data, to.stride);
+    check(inputs_[i], i == 0 ? Fault::kMissingInput : Fault::kNoResult);
+  }
+  for (size_t i = 0; i < calls_.size(); ++i) {
+    const Call& call = calls_[i];
+    call.step->run({rows, space.arguments[i].data(), space.values[call.output], space.scratch});
+    if (call.step->may_give_nan) check(call.output, Fault::kNoResult);
+  }
+  for (int output : outputs_) check(output, Fault::kNoResult);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const int size = output_shape(i).size();
+    float* out = outputs[i] + first * size;
+    for (int r = 0; r < rows; ++r, out += size) {
+      if (faults[r] == Fault::kNone) {
+        std::copy_n(space.values[outputs_[i]][r], size, out);
+      } else {
+        std::fill_n(out, size, std::numeric_limits<float>::quiet_NaN());
+      }
+    }
+  }
+}
+
+}  // namespace pyedge

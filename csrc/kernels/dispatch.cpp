@@ -1,0 +1,45 @@
+#include "kernels/dispatch.h"
+
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+namespace pyedge {
+
+namespace baseline {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace avx512 {
+extern const Kernels kKernels;
+}
+
+std::vector<const Kernels*> supported_kernels() {
+  std::vector<const Kernels*> found;
+#ifdef PYEDGE_X86_KERNELS
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    found.push_back(&avx512::kKernels);
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    found.push_back(&avx2::kKernels);
+  }
+#endif
+  found.push_back(&baseline::kKernels);
+  return found;
+}
+
+const Kernels& chosen_kernels() {
+  const char* forced = std::getenv("PYEDGE_ISA");
+  std::string names;
+  for (const Kernels* kernels : supported_kernels()) {
+    if (!forced || !*forced || kernels->name == std::string(forced)) return *kernels;
+    names += std::string(names.empty() ? "" : ", ") + kernels->name;
+  }
+  throw std::invalid_argument("PYEDGE_ISA is '" + std::string(forced) + "', but this CPU runs " +
+                              names + ". Set it to one of those, or unset it.");
+}
+
+}  // namespace pyedge

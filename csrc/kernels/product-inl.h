@@ -1,0 +1,173 @@
+// Matrix products in float and int8, from one register-tiled loop.
+#pragma once
+
+#include "kernels/elementwise-inl.h"
+
+namespace pyedge::PYEDGE_ISA {
+
+struct FloatArithmetic {
+  using Task = FloatProduct;
+  using Sum = Floats;
+  static constexpr int kSums = kRegisters * 3 / 4;
+
+  static Floats bias(const Task& task, int column) {
+    return task.bias ? load(task.bias + column) : Floats{};
+  }
+  static Sum start(const Task& task, int column) { return bias(task, column); }
+  static Sum add(Sum sum, float left, Sum right) { return sum + left * right; }
+  static Floats finish(const Task&, Sum sum, int, int) { return sum; }
+};
+
+struct Int8Arithmetic {
+  using Task = Int8Product;
+  using Sum = Ints;
+  static constexpr int kSums = kRegisters == 32 ? 24 : 8;  // an emulated dot4 needs registers
+
+  static Sum start(const Task& task, int column) { return load<Ints>(task.start + column); }
+  static Sum add(Sum sum, int32_t left, Sum right) { return dot4(sum, left - Ints{}, right); }
+  static Floats finish(const Task& task, Sum sum, int row, int column) {
+    const Floats scale =
+        load(task.column_scale + column) * task.row_scale[row * task.row_scale_step];
+    return to_floats(sum) * scale + load(task.bias + column);
+  }
+};
+
+// Works on a copy of the task so that stores to `out` cannot force its fields to be read again.
+template <class Arithmetic, int kRows, int kVectors>
+inline void write_tile(const typename Arithmetic::Task task, int row, int column,
+                       const typename Arithmetic::Sum (&sums)[kRows][kVectors]) {
+  const Floats floor = splat(task.activation == Activation::kRelu ? 0.0f : -__builtin_inff());
+  const int last_lanes = task.width - column - (kVectors - 1) * kLanes;
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      const int at = column + v * kLanes;
+      const Floats value = maximum(floor, Arithmetic::finish(task, sums[r][v], row + r, at));
+      store_up_to(task.out + (row + r) * task.out_stride + at, value,
+                  v + 1 < kVectors ? kLanes : last_lanes);
+    }
+  }
+}
+
+// All rows from `row` on, in tiles of kRows and then of ever fewer.
+template <class Arithmetic, int kRows, int kVectors>
+inline void multiply_panel(const typename Arithmetic::Task& task, int row, int column) {
+  using Sum = typename Arithmetic::Sum;
+  for (; row + kRows <= task.rows; row += kRows) {
+    Sum sums[kRows][kVectors];
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      const Sum start = Arithmetic::start(task, column + v * kLanes);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    }
+    const auto* right = task.right + column;
+#pragma GCC unroll 2
+    for (int part = 0; part < 2; ++part) {
+      const auto columns = task.left[part];
+      for (int k = 0; k < columns.count; ++k, right += task.right_stride) {
+        const auto* left = columns.data + row * columns.stride + k * columns.step;
+        Sum weights[kVectors];
+#pragma GCC unroll 16
+        for (int v = 0; v < kVectors; ++v) weights[v] = load<Sum>(right + v * kLanes);
+#pragma GCC unroll 8
+        for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 16
+          for (int v = 0; v < kVectors; ++v) {
+            sums[r][v] = Arithmetic::add(sums[r][v], left[r * columns.stride], weights[v]);
+          }
+        }
+      }
+    }
+    write_tile<Arithmetic>(task, row, column, sums);
+  }
+  if constexpr (kRows > 1) {
+    multiply_panel<Arithmetic, (kRows > 4 ? 4 : kRows / 2), kVectors>(task, row, column);
+  }
+}
+
+template <int kValue>
+struct Constant {
+  static constexpr int value = kValue;
+};
+
+// Calls panel(Constant<vectors>, column) across `width`, kVectors at a time and then the rest.
+template <int kVectors, class Panel>
+inline void for_each_panel(int width, int column, Panel panel) {
+  for (; column + (kVectors - 1) * kLanes < width; column += kVectors * kLanes) {
+    panel(Constant<kVectors>{}, column);
+  }
+  if constexpr (kVectors > 1) for_each_panel<kVectors - 1>(width, column, panel);
+}
+
+template <class Task>
+inline void activate_rows(const Task& task) {
+  if (task.activation == Activation::kNone || task.activation == Activation::kRelu) return;
+  for (int row = 0; row < task.rows; ++row) {
+    activate(task.out + row * task.out_stride, task.width, task.activation);
+  }
+}
+
+template <class Arithmetic>
+void multiply(const typename Arithmetic::Task& task) noexcept {
+  if (task.rows == 1) {
+    for_each_panel<8>(task.width, 0, [&](auto vectors, int column) {
+      multiply_panel<Arithmetic, 1, vectors.value>(task, 0, column);
+    });
+  } else {
+    for_each_panel<kRegisters / 8>(task.width, 0, [&](auto vectors, int column) {
+      constexpr int kRows = Arithmetic::kSums / vectors.value;
+      multiply_panel<Arithmetic, (kRows > 8 ? 8 : kRows), vectors.value>(task, 0, column);
+    });
+  }
+  activate_rows(task);
+}
+
+// A wide layer is bound by reading its weights, and after a ReLU about half need not be read.
+inline void multiply_sparse_int8(const Int8Product& task, int32_t* scratch) noexcept {
+  const int32_t* groups = task.left[0].data;
+  int used = 0;
+  for_each_vector(task.left[0].count, [&](int i, int lanes) {
+    const Ints present = load<Ints>(groups + i) & (lane_numbers() < lanes);
+    used += keep_where_nonzero(scratch + used, lane_numbers() + i, present);
+  });
+  constexpr int kLookAhead = 12;  // hardware prefetchers cannot guess the gaps
+  for_each_panel<(kLanes == 8 ? 14 : 8)>(task.width, 0, [&](auto vectors, int column) {
+    constexpr int kVectors = vectors.value;
+    Ints sums[1][kVectors] = {};
+    for (int i = 0; i < used; ++i) {
+      const int32_t* right = task.right + column + scratch[i] * task.right_stride;
+      const int32_t* ahead =
+          task.right + column + scratch[lesser(i + kLookAhead, used - 1)] * task.right_stride;
+      const int32_t group = groups[scratch[i]];
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        if (v * kLanes % 16 == 0) __builtin_prefetch(ahead + v * kLanes);
+        sums[0][v] = Int8Arithmetic::add(sums[0][v], group, load<Ints>(right + v * kLanes));
+      }
+    }
+    write_tile<Int8Arithmetic>(task, 0, column, sums);
+  });
+  activate_rows(task);
+}
+
+inline void dot_rows(const float* x, int count, const float* weights, ptrdiff_t stride,
+                     const float* bias, int rows, float* out) noexcept {
+  for (int row = 0; row < rows; ++row, weights += stride) {
+    Floats sums[4] = {};
+    int done = 0;
+    for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) {
+        sums[v] += load(x + done + v * kLanes) * load(weights + done + v * kLanes);
+      }
+    }
+    for_each_vector(count - done, [&](int i, int lanes) {
+      sums[0] += first(load(x + done + i) * load(weights + done + i), lanes);
+    });
+    out[row] = total(sums[0] + sums[1] + (sums[2] + sums[3])) + (bias ? bias[row] : 0.0f);
+  }
+}
+
+}  // namespace pyedge::PYEDGE_ISA

@@ -1,0 +1,31 @@
+// Compiled once for each instruction set.
+#include "kernels/learning-inl.h"
+#include "kernels/positions-inl.h"
+#include "kernels/spectral-inl.h"
+
+namespace pyedge::PYEDGE_ISA {
+
+extern const Kernels kKernels = {
+    PYEDGE_ISA_NAME,
+    kByteOffset,
+    multiply<FloatArithmetic>,
+    multiply<Int8Arithmetic>,
+    multiply_sparse_int8,
+    dot_rows,
+    activate,
+    range,
+    quantise,
+    quantise_spaced,
+    depthwise,
+    pool,
+    gate_bins,
+    is_ordinary,
+    standardise,
+    remove_scatter,
+    filter,
+    rbf_row,
+    activation_gradient,
+    optimise,
+};
+
+}  // namespace pyedge::PYEDGE_ISA

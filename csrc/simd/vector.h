@@ -1,0 +1,106 @@
+// The vector type that kernels are written against, for the instruction set PYEDGE_ISA.
+//
+// Each instruction set's header provides kLanes, kRegisters, Floats, Ints and:
+//   dot4                sum + the dot product of each lane's four bytes. Exact for values in
+//                       [-127, 127]; activations are stored plus kByteOffset.
+//   root                square roots
+//   store_low_bytes     each lane's lowest byte
+//   store_first         the first `count` lanes
+//   keep_where_nonzero  packs the lanes whose test is not zero, and counts them
+//
+// Kernels call nothing from the standard library: the linker could keep a copy compiled for an
+// instruction set that the CPU lacks.
+#pragma once
+
+#include PYEDGE_ISA_HEADER
+
+namespace pyedge::PYEDGE_ISA {
+
+using Words = uint32_t __attribute__((vector_size(sizeof(Ints))));
+
+inline int lesser(int a, int b) { return a < b ? a : b; }
+inline int greater(int a, int b) { return a > b ? a : b; }
+
+template <class Vector = Floats>
+inline Vector load(const void* from) {
+  Vector x;
+  __builtin_memcpy(&x, from, sizeof x);
+  return x;
+}
+
+template <class Vector>
+inline void store(void* to, Vector x) {
+  __builtin_memcpy(to, &x, sizeof x);
+}
+
+inline Floats splat(float x) { return x - Floats{}; }
+inline Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
+inline Floats minimum(Floats a, Floats b) { return a < b ? a : b; }
+inline Floats magnitude(Floats x) { return (Floats)((Ints)x & 0x7FFFFFFF); }
+inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+
+inline Ints lane_numbers() {
+  static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Ints>(kNumbers);
+}
+
+// Zeroes the lanes from `count` on.
+inline Floats first(Floats x, int count) { return lane_numbers() < count ? x : Floats{}; }
+
+inline void store_up_to(float* out, Floats x, int count) {
+  if (count >= kLanes) {
+    store(out, x);
+  } else {
+    store_first(out, x, count);
+  }
+}
+
+// Calls visit(index, lanes in use) for each vector of `count` values. The lane count is a constant
+// in the main loop, so masks there compile away.
+template <class Visit>
+inline void for_each_vector(int count, Visit visit) {
+  int i = 0;
+  for (; i + kLanes <= count; i += kLanes) visit(i, kLanes);
+  if (i < count) visit(i, count - i);
+}
+
+// Combines the lanes pairwise, which is a chain of log2(kLanes) steps.
+template <class Combine>
+inline float fold(Floats x, Combine combine) {
+#pragma GCC unroll 4
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    Floats partner;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < kLanes; ++lane) partner[lane] = x[lane ^ half];
+    x = combine(x, partner);
+  }
+  return x[0];
+}
+
+inline float total(Floats x) {
+  return fold(x, [](Floats a, Floats b) { return a + b; });
+}
+
+inline float largest(Floats x) {
+  return fold(x, [](Floats a, Floats b) { return maximum(a, b); });
+}
+
+// Adding this leaves the nearest integer in a float's low bits.
+constexpr float kRoundingShift = 12582912.0f;
+
+// exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2, by a Taylor series: relative error about 2e-7.
+inline Floats exponential(Floats x) {
+  x = minimum(splat(80.0f), maximum(splat(-80.0f), x));
+  const Floats shifted = x * 1.44269504f + kRoundingShift;
+  const Floats n = shifted - kRoundingShift;
+  const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  Floats series = r * (1.0f / 720) + 1.0f / 120;
+  series = series * r + 1.0f / 24;
+  series = series * r + 1.0f / 6;
+  series = series * r + 0.5f;
+  series = series * r + 1.0f;
+  series = series * r + 1.0f;
+  return series * (Floats)(((Words)shifted + 127) << 23);
+}
+
+}  // namespace pyedge::PYEDGE_ISA

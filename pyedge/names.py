@@ -1,0 +1,16 @@
+"""How column names are compared, by every reader and by a Sensor."""
+
+import re
+
+_AXIS_NAME = re.compile(r"x?\s*(\d+(?:[.,]\d*)?)\s*(?:nm)?", re.IGNORECASE)
+
+
+def name_key(name: object) -> str:
+    """The same for names that differ only in case or spacing."""
+    return " ".join(str(name).split()).casefold()
+
+
+def axis_position(name: object) -> float | None:
+    """The wavelength in a header such as `1100`, `1100.0 nm` or `X1100`."""
+    match = _AXIS_NAME.fullmatch(str(name).strip())
+    return float(match[1].replace(",", ".")) if match else None
