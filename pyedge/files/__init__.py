@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from pyedge.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from pyedge.files.reader import read, read_chunks, read_table
+    from pyedge.files.chunks import read_chunks
+    from pyedge.files.reader import read, read_table
     from pyedge.files.roles import id_like_columns
     from pyedge.files.table import Table
 
@@ -19,7 +20,7 @@ _MODULES = {
     "Table": "table",
     "id_like_columns": "roles",
     "read": "reader",
-    "read_chunks": "reader",
+    "read_chunks": "chunks",
     "read_table": "reader",
 }
 

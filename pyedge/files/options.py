@@ -29,6 +29,7 @@ class ReadOptions:
     id: str | None = None  # kept as text, exactly as typed
     batch: str | None = None  # likewise
     time: str | None = None  # fills Table.times
+    targets: tuple[str, ...] = ()  # lab values, which a join must never carry forward
     missing: tuple[str, ...] = ()  # codes and words that mean "no value"
     ignore: tuple[str, ...] = ()  # names, or patterns such as "* Setpoint"
     rename: tuple[tuple[str, str], ...] = ()  # (old, new)
@@ -49,3 +50,6 @@ class ReadOptions:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 raise InputError(f"{name} is {value!r}. Use {' or '.join(get_args(choices))}.")
+
+
+DEFAULTS = ReadOptions()

@@ -1,0 +1,172 @@
+"""Mending one file's columns: names, empty rows, numbers and codes for no value."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyedge.errors import InputError
+from pyedge.files.cells import mostly_numeric, to_number, to_numbers
+from pyedge.files.layout import UNNAMED
+from pyedge.files.options import ReadOptions
+from pyedge.files.table import Table, listed
+from pyedge.names import name_key
+
+_SENTINELS = [-99, -200, -999, -999.25, -999.9, -9999, -99999, -999999, -32767, -32768]
+_SENTINELS += [999, 999.9, 9999, 99999, 999999, 32767, 65535]
+_HUGE = 1e30  # no measurement; controllers write the largest float for "no value"
+
+
+def matching(table: Table, pattern: str) -> list[str]:
+    """The column that `pattern` names, or all that it matches with `*`."""
+    if (column := table.find(pattern)) is not None:
+        return [column]
+    glob = name_key(pattern).replace("[", "[[]")  # brackets hold units here
+    return [name for name in table.frame.columns if fnmatchcase(name_key(name), glob)]
+
+
+def renamed(table: Table, options: ReadOptions) -> Table:
+    names = {column: new for old, new in options.rename if (column := table.find(old))}
+    table = table.renamed(names)
+    keys = Counter(map(name_key, table.frame.columns if names else ()))
+    if clash := [new for new in names.values() if keys[name_key(new)] > 1]:
+        raise InputError(
+            f"{table.source} already has a column {clash[0]!r}. --rename that one as well."
+        )
+    return table
+
+
+def without_ignored(table: Table, options: ReadOptions) -> Table:
+    found = {form: names for form in options.ignore if (names := matching(table, form))}
+    table = replace(table, ignored=(*table.ignored, *found))
+    return without(table, [name for names in found.values() for name in names])
+
+
+def without(table: Table, names: Collection[str]) -> Table:
+    if not names:
+        return table
+    gone = set(names)
+    silenced = {flaw for name, flaw in table.flaws.items() if name in gone}
+    return replace(
+        table,
+        frame=table.frame.drop(columns=list(gone)),
+        units={name: unit for name, unit in table.units.items() if name not in gone},
+        flaws={name: flaw for name, flaw in table.flaws.items() if name not in gone},
+        notes=tuple(note for note in table.notes if note not in silenced),
+        label_columns=tuple(name for name in table.label_columns if name not in gone),
+        axis_columns=tuple(name for name in table.axis_columns if name not in gone),
+        id_column=None if table.id_column in gone else table.id_column,
+    )
+
+
+def without_empty_columns(table: Table) -> Table:
+    """Drop the columns that have neither a name nor a value."""
+    unnamed = filter(UNNAMED.fullmatch, table.frame.columns.tolist())
+    return without(table, [name for name in unnamed if table.frame[name].isna().all()])
+
+
+def without_empty_rows(table: Table, options: ReadOptions) -> Table:
+    # The rows of a one-column file stand for those of another file, so the empty ones count.
+    if options.keep_empty_rows or table.frame.shape[1] <= 1:
+        return table
+    empty = table.frame.iloc[:, 0].isna().to_numpy().copy()
+    if empty.any():
+        empty[empty] = table.frame[empty].isna().all(axis=1).to_numpy()
+    return table.only(~empty)
+
+
+def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Table:
+    """Make each column float64 or text. Those in `text`, and the roles, stay text."""
+    roles = {table.find(name) for name in (options.id, options.batch, options.time)}
+    kept = {*text, *roles, table.id_column, table.time_column}
+    frame, flaws = table.frame.copy(deep=False), dict(table.flaws)
+    states: Counter[str] = Counter()
+    censored = 0
+    for name, dtype in table.frame.dtypes.items():
+        column = str(name)
+        if column in kept:
+            frame[column] = as_text(frame[column])
+        elif dtype.kind in "iub" or (dtype.kind == "f" and dtype != np.float64):
+            frame[column] = frame[column].astype(np.float64)
+        elif dtype.kind != "f":
+            parsed = to_numbers(frame[column], options, table.decimal)
+            states, censored = states + parsed.states, censored + parsed.censored
+            if parsed.values is not None:
+                frame[column] = parsed.values
+                continue
+            if mostly_numeric(frame[column]):
+                flaws[column] = f"{table.place(parsed.row)}: {column} holds {parsed.fault}"
+            frame[column] = as_text(frame[column])
+    for name in frame.columns[frame.dtypes != np.float64] if options.missing else ():
+        if name not in roles:
+            frame[name] = frame[name].mask(frame[name].isin(options.missing))
+    fresh = [flaw for column, flaw in flaws.items() if column not in table.flaws]
+    table = replace(table, frame=frame, flaws=flaws, notes=(*table.notes, *fresh[:5]))
+    if censored:
+        table = table.noting(f"{censored} entries beyond a lab limit: read as {options.censored}.")
+    return _without_codes(table, options, states)
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Text with no padding, and NaN where empty. Whole numbers lose their `.0`."""
+    if cells.dtype.kind == "f":
+        return cells.map("{:.15g}".format, na_action="ignore").astype(object)
+    if not isinstance(cells.dtype, pd.StringDtype):
+        cells = cells.astype(object).map(str, na_action="ignore").astype(object)
+    if cells.dtype == object and cells.isna().all():
+        return cells
+    return cells.str.strip()
+
+
+def _without_codes(table: Table, options: ReadOptions, states: Counter[str]) -> Table:
+    """Blank infinities and `missing` codes, count them, and point out likely other codes."""
+    frame = table.frame
+    names = frame.columns[frame.dtypes == np.float64]
+    codes = [code for text in options.missing if (code := to_number(text.strip())) is not None]
+    suspects: dict[float, list[str]] = {}
+    for name, low, high in zip(names, *_extremes(frame[names]), strict=True) if len(frame) else ():
+        odd = low in _SENTINELS or high in _SENTINELS or max(-low, high) >= _HUGE
+        if not odd and not any(low <= code <= high for code in codes):
+            continue
+        values = frame[name].to_numpy(np.float64, copy=True)
+        blank = np.isinf(values) | np.isin(values, codes)
+        found, counts = np.unique(values[blank], return_counts=True)
+        states.update({f"{c:g}": int(n) for c, n in zip(found, counts, strict=True)})
+        values[blank] = np.nan
+        frame[name] = values
+        if (code := _sentinel(values[~np.isnan(values)])) is not None:
+            suspects.setdefault(code, []).append(name)
+    notes = [
+        f"{code:g} in {listed(columns)} looks like a code for no value. "
+        f"If so, give --missing {str(code).removesuffix('.0')}."
+        for code, columns in suspects.items()
+    ]
+    if states:
+        counted = listed(f"{state} ({count})" for state, count in states.most_common())
+        notes.insert(0, f"{states.total()} cells count as missing: {counted}.")
+    return table.noting(*notes)
+
+
+def _extremes(frame: pd.DataFrame) -> tuple[list[float], list[float]]:
+    if len(frame) < frame.shape[1] * 100:  # wide: one pass beats a loop over columns
+        values = frame.to_numpy()
+        return np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
+    columns = [cells.to_numpy() for _, cells in frame.items()]
+    return [np.fmin.reduce(c) for c in columns], [np.fmax.reduce(c) for c in columns]
+
+
+def _sentinel(values: NDArray[np.float64]) -> float | None:
+    """A well-known code at one end of the values, if it lies far from all the others."""
+    for code in (values.min(), values.max()) if len(values) else ():
+        rest = values[values != code]
+        if abs(code) >= _HUGE:
+            return float(code)
+        if code in _SENTINELS and len(rest):
+            apart = np.abs(rest - code).min() > np.ptp(rest)
+            if apart or code < 0 <= rest.min():
+                return float(code)
+    return None

@@ -1,0 +1,270 @@
+"""From a time column to seconds: date order, epoch numbers, zones and the repeated hour."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyedge.errors import InputError
+from pyedge.files import dates
+from pyedge.files.cells import is_numeric, to_number
+from pyedge.files.options import DateOrder, ReadOptions
+from pyedge.files.table import Table
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE_ALONE = re.compile(r"[^:]*?(?=([ T]00:00(:00)?)?$)")
+_DURATION = re.compile(r"hour|min|sec|step|\b[hs]\b", re.IGNORECASE)
+_EPOCH_SECONDS = (3e8, 5e9)  # 1979 to 2128
+_EXCEL_DAYS = (30_000, 60_000)  # 1982 to 2064
+_EXCEL_EPOCH = 25_569
+_SAMPLE = 100
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a column spells time. Worked out once, so that every chunk is read alike."""
+
+    order: DateOrder | None = None  # set for dates in text
+    per_second: float | None = None  # set for epoch numbers
+    excel: bool = False
+    day_only: bool = False  # a clock time with no date
+
+
+def first_cells(cells: pd.Series) -> list[str]:
+    return [str(cell).strip() for cell in cells.iloc[: 10 * _SAMPLE].dropna().iloc[:_SAMPLE]]
+
+
+def _spelled(cells: pd.Series, form: re.Pattern[str]) -> bool:
+    sample = first_cells(cells)
+    return 2 * sum(form.fullmatch(cell) is not None for cell in sample) > len(sample)
+
+
+def date_columns(table: Table) -> list[str]:
+    return [name for name in table.text_columns() if _spelled(table.frame[name], dates.STAMP)]
+
+
+def clock_columns(table: Table) -> list[str]:
+    return [name for name in table.text_columns() if _spelled(table.frame[name], dates.CLOCK)]
+
+
+def with_whole_stamps(table: Table, column: str) -> Table:
+    """Put separate date and clock columns together, in whichever of the two is `column`."""
+    clocks = clock_columns(table)
+    if not clocks:
+        return table
+    frame = table.frame
+    days = [
+        name
+        for name in date_columns(table)
+        if all(_DATE_ALONE.match(cell) for cell in first_cells(frame[name]))
+    ]
+    partners = clocks if column in days else days if column in clocks else []
+    if not partners:
+        return table
+    order = list(frame.columns)
+    partner = min(partners, key=lambda name: abs(order.index(name) - order.index(column)))
+    day, clock = (column, partner) if column in days else (partner, column)
+    stamps = frame[day].str.replace(r"[ T]00:00(:00)?$", "", regex=True) + " " + frame[clock]
+    joined = replace(table, frame=frame.assign(**{column: stamps}).drop(columns=partner))
+    return joined.noting(f"the time is {day} and {clock} together.")
+
+
+def telling_cells(cells: pd.Series) -> list[str]:
+    """The few cells that settle a column's `Clock`: the first ones, and one of each day."""
+    sample = first_cells(cells)
+    if not sample or _ISO.match(sample[0]) or is_numeric(sample[0]):
+        return sample
+    filled = cells.dropna()
+    return [*sample, *filled[~filled.str.slice(0, 10).duplicated()].str.strip()]
+
+
+def find_clock(table: Table, column: str, telling: list[str], options: ReadOptions) -> Clock:
+    sample = telling[:_SAMPLE]
+    if not sample:
+        return Clock()
+    if all(dates.COMPACT.fullmatch(cell) for cell in sample):
+        return Clock(order="ymd")
+    if dates.CLOCK.fullmatch(sample[0]):
+        return Clock(day_only=True)
+    if not is_numeric(sample[0]):
+        return Clock(order=options.date_order or _date_order(table, column, telling))
+    numbers = np.array([to_number(cell, table.decimal) for cell in sample], dtype=float)
+    for per_second in (1.0, 1e3, 1e6, 1e9):
+        if _EPOCH_SECONDS[0] < numbers[0] / per_second < _EPOCH_SECONDS[1]:
+            return Clock(per_second=per_second)
+    in_range = _EXCEL_DAYS[0] < numbers[0] < _EXCEL_DAYS[1]
+    fractions = not np.allclose(numbers, numbers.round(3), rtol=0, atol=1e-7, equal_nan=True)
+    named = re.search("date|datum|stamp", column, re.IGNORECASE) is not None
+    return Clock(excel=in_range and (named or fractions) and not _DURATION.search(column))
+
+
+def _date_order(table: Table, column: str, telling: list[str]) -> DateOrder:
+    days = list(dict.fromkeys(m[1] for cell in telling if (m := dates.STAMP.fullmatch(cell))))
+    # No country writes the month first with dots, or a short year before a month's name.
+    if all(re.search(r"[.a-z]", day, re.IGNORECASE) for day in days):
+        return "dmy"
+    orders: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+    read = {o: np.array([dates.day_seconds(day, o) for day in days], dtype=float) for o in orders}
+    valid = [order for order in orders if not np.isnan(read[order]).any()]
+    if not valid:  # the parse then names the first line that does not fit
+        return min(orders, key=lambda order: int(np.isnan(read[order]).sum()))
+    # Any 24/11/20 could begin with its year; that counts only if it brings the days closer.
+    if valid[1:] and valid[-1] == "ymd" and np.ptp(read["ymd"]) >= np.ptp(read[valid[0]]):
+        valid.pop()
+    for other in valid[1:]:
+        if (differ := read[other] != read[valid[0]]).any():
+            raise InputError(
+                f"{table.source}: the date {days[int(differ.argmax())]!r} in {column} can be read "
+                f"in more than one order. Give --date-order {' or '.join(valid)}."
+            )
+    return valid[0]
+
+
+def with_times(
+    table: Table,
+    column: str,
+    options: ReadOptions,
+    clock: Clock | None = None,
+    after: float = -math.inf,
+) -> Table:
+    """Fill `times` from a column. `after` is the time of the row before, in an earlier chunk."""
+    table = with_whole_stamps(table, column)
+    cells = table.frame[column]
+    clock = clock or find_clock(table, column, telling_cells(cells), options)
+    zoned = np.full(len(cells), clock.per_second is not None)
+    if clock.order:
+        times, zoned = _stamps(cells, clock.order, quick=options.zone is None)
+    elif clock.day_only:
+        times = cells.map(_clock_alone, na_action="ignore").to_numpy(np.float64)
+    else:
+        times = _numbers(table, column) / (clock.per_second or 1.0)
+    if clock.excel:
+        times = ((times - _EXCEL_EPOCH) * 86400).round(3)
+        table = table.noting(f"{column} is read as Excel's day numbers.")
+    _check_read(table, column, times, options)
+    dated = bool(clock.order or clock.per_second or clock.excel)
+    table = replace(table, times=times, dated=dated, time_column=column, zoned=bool(zoned.any()))
+    if dated and options.zone and not zoned.all():
+        table = _localised(table, times, ~zoned, time_zone(options.zone), after)
+    return table
+
+
+def time_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise InputError(f"--zone {name} is unknown. Give one such as Europe/Berlin.") from error
+
+
+def _numbers(table: Table, column: str) -> NDArray[np.float64]:
+    if table.decimal != "comma":
+        with suppress(ValueError):
+            return table.frame[column].astype(np.float64).to_numpy()
+    return table.numbers(column)
+
+
+def _clock_alone(cell: str) -> float | None:
+    return dates.clock_seconds(cell) if dates.CLOCK.fullmatch(cell.strip()) else None
+
+
+def _stamps(
+    cells: pd.Series, order: DateOrder, *, quick: bool
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Seconds, NaN where unreadable, and which cells name their zone."""
+    first = dates.STAMP.fullmatch(next(iter(first_cells(cells)), ""))
+    if quick and first and _ISO.match(first[0]):
+        with suppress(ValueError):
+            stamps = pd.to_datetime(cells, format="ISO8601", utc=True, cache=False)
+            return _seconds(pd.DatetimeIndex(stamps)), np.full(len(cells), first[3] is not None)
+    codes, distinct = pd.factorize(cells)
+    times, zoned = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, dtype=bool)
+    for code, cell in enumerate(distinct.tolist()):
+        text = cell.strip()
+        if match := dates.STAMP.fullmatch(text) or dates.STAMP.fullmatch(dates.expanded(text)):
+            day, clock = dates.day_seconds(match[1], order), dates.clock_seconds(match[2] or "0:00")
+            if day is not None and clock is not None:
+                times[code] = day + clock - dates.offset_seconds(match[3] or "z")
+                zoned[code] = match[3] is not None
+    return times[codes], zoned[codes]
+
+
+def _seconds(stamps: pd.DatetimeIndex) -> NDArray[np.float64]:
+    since = stamps.tz_convert(None).to_numpy() - np.datetime64(0, "s")
+    return np.asarray(since / np.timedelta64(1, "s"), dtype=np.float64)
+
+
+def _check_read(
+    table: Table, column: str, times: NDArray[np.float64], options: ReadOptions
+) -> None:
+    unread = ~np.isfinite(times)
+    if options.keep_empty_rows:
+        unread &= table.frame.notna().any(axis=1).to_numpy()
+    if unread.any():
+        row = int(unread.argmax())
+        cell = table.frame[column].iloc[row]
+        fault = "is empty" if pd.isna(cell) else f"holds {cell[:40]!r}, which is not a time"
+        raise InputError(
+            f"{table.place(row)}: {column} {fault}. "
+            "Write it like 2024-12-31 23:59:00, check --date-order, or remove the row."
+        )
+
+
+def _localised(
+    table: Table, wall: NDArray[np.float64], local: NDArray[np.bool_], zone: ZoneInfo, after: float
+) -> Table:
+    """Move wall-clock times to UTC. Row order tells the two passes of a repeated hour apart."""
+    whole = np.floor(wall)
+    index = pd.to_datetime(whole, unit="s")
+
+    def in_utc(summer: bool) -> NDArray[np.float64]:
+        placed = index.tz_localize(zone, ambiguous=np.full(len(wall), summer), nonexistent="NaT")
+        return np.where(local, _seconds(placed) + (wall - whole), wall)
+
+    either = in_utc(True), in_utc(False)
+    early, late = np.minimum(*either), np.maximum(*either)
+    if (skipped := np.isnan(early) & ~np.isnan(wall)).any():
+        raise InputError(
+            f"{table.place(int(skipped.argmax()))}: the clocks of {zone.key} skipped this time "
+            "when summer time began. Check --zone."
+        )
+    step = -1 if wall[0] > wall[-1] else 1  # newest first is common in exports
+    times, late = early[::step].copy(), late[::step]
+    repeated = np.flatnonzero(late > times)
+    hourly = len(wall) > 1 and np.median(np.abs(np.diff(wall))) >= 3600
+    for row in repeated:
+        before = times[row - 1] if row else after
+        if times[row] < before <= late[row] or (hourly and times[row] == before):
+            times[row] = late[row]
+    if len(repeated) and not (times[repeated] == late[repeated]).any():
+        table = table.noting(
+            f"{len(repeated)} times fall in the hour that repeats when summer time ends; "
+            "they are taken as its first pass."
+        )
+    return replace(table, times=times[::step].copy())
+
+
+def usual_step(times: NDArray[np.float64], quantile: float = 0.5) -> float:
+    """The typical gap between distinct neighbouring times, or 0 if there is none."""
+    gaps = np.abs(np.diff(times))
+    gaps = gaps[gaps > 0]
+    return float(np.quantile(gaps, quantile)) if len(gaps) else 0.0
+
+
+def noting_disorder(table: Table, options: ReadOptions) -> Table:
+    if table.times is None:
+        return table
+    back = np.diff(table.times) < 0
+    if back.any() and (batch := table.find(options.batch)):
+        back &= np.diff(pd.factorize(table.frame[batch])[0]) == 0
+    if not back.any():
+        return table
+    local = table.dated and not table.zoned and not options.zone
+    return table.noting(
+        f"time goes back {back.sum()} times, first at {table.place(int(back.argmax()) + 1)}."
+        + (" If summer time ends there, give --zone." if local else "")
+    )
