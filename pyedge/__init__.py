@@ -1,0 +1,41 @@
+"""Soft sensors that run on small devices and recalibrate there from a few lab values."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pyedge.errors import InputError, ModelFileError
+
+if TYPE_CHECKING:
+    from pyedge.files import read
+    from pyedge.readings import Reading, Readings
+    from pyedge.sensor import Recalibration, Sensor, load
+
+__all__ = [
+    "InputError",
+    "ModelFileError",
+    "Reading",
+    "Readings",
+    "Recalibration",
+    "Sensor",
+    "load",
+    "read",
+]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `pyedge --help` does not wait for NumPy.
+_HOMES = {
+    "Reading": "readings",
+    "Readings": "readings",
+    "Recalibration": "sensor",
+    "Sensor": "sensor",
+    "load": "sensor",
+    "read": "files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("pyedge.kernels")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pyedge' has no attribute {name!r}")
+    return getattr(import_module(f"pyedge.{_HOMES[name]}"), name)

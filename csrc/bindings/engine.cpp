@@ -69,7 +69,8 @@ py::tuple decode(const py::bytes& bytes) {
   }
   py::dict tensors;
   for (const auto& [name, tensor] : plan.tensors) {
-    py::array array(py::dtype(kTypes[static_cast<int>(tensor.type)]), tensor.shape);
+    const char* type = kTypes[static_cast<int>(tensor.type)];
+    py::array array = py::array(py::dtype(type), tensor.shape);
     std::memcpy(array.mutable_data(), tensor.bytes.data(), tensor.bytes.size());
     tensors[py::str(name)] = array;
   }

@@ -80,6 +80,23 @@ class Filter : public Step {
   bool is_local_;
 };
 
+class Slice : public Step {
+ public:
+  explicit Slice(const OpReader& op) {
+    const int inputs = op.only_input().size();
+    start_ = op.attribute("start", 0, inputs - 1);
+    shape = op.checked(op.attribute("count", 1, inputs - start_), 1);
+  }
+
+  void run(const Block& block) const noexcept override {
+    copy_rows(block.inputs[0].data + start_, block.inputs[0].stride, block.rows, shape.size(),
+              block.out.data, block.out.stride);
+  }
+
+ private:
+  int start_;
+};
+
 class Concat : public Step {
  public:
   explicit Concat(const OpReader& op) : inputs_(op.inputs) {
@@ -105,6 +122,7 @@ class Concat : public Step {
 StepPointer make_standardise(const OpReader& op) { return std::make_unique<Standardise>(op); }
 StepPointer make_scatter(const OpReader& op) { return std::make_unique<Scatter>(op); }
 StepPointer make_filter(const OpReader& op) { return std::make_unique<Filter>(op); }
+StepPointer make_slice(const OpReader& op) { return std::make_unique<Slice>(op); }
 StepPointer make_concat(const OpReader& op) { return std::make_unique<Concat>(op); }
 
 }  // namespace pyedge

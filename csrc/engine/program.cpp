@@ -11,9 +11,16 @@ constexpr size_t kBlockFloats = 1 << 17, kMinBlockRows = 6, kMaxBlockRows = 48;
 
 StepPointer make_step(const Op& op, const OpReader& reader) {
   static const std::map<std::string, StepPointer (*)(const OpReader&)> kMakers = {
-      {"standardise", make_standardise}, {"scatter", make_scatter},   {"filter", make_filter},
-      {"concat", make_concat},           {"dense", make_dense},       {"conv", make_conv},
-      {"separable", make_separable},     {"distance", make_distance}, {"qualify", make_qualify},
+      {"standardise", make_standardise},
+      {"scatter", make_scatter},
+      {"filter", make_filter},
+      {"slice", make_slice},
+      {"concat", make_concat},
+      {"dense", make_dense},
+      {"conv", make_conv},
+      {"separable", make_separable},
+      {"distance", make_distance},
+      {"qualify", make_qualify},
   };
   const auto found = kMakers.find(op.kind);
   reader.require(found != kMakers.end(), "is of the unknown kind '" + op.kind + "'");

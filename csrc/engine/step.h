@@ -78,6 +78,7 @@ using StepPointer = std::unique_ptr<Step>;
 StepPointer make_standardise(const OpReader&);
 StepPointer make_scatter(const OpReader&);
 StepPointer make_filter(const OpReader&);
+StepPointer make_slice(const OpReader&);
 StepPointer make_concat(const OpReader&);
 StepPointer make_dense(const OpReader&);
 StepPointer make_conv(const OpReader&);

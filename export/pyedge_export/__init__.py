@@ -1,0 +1,1 @@
+"""From a float graph to gated, quantised native, ONNX and TFLite files."""

@@ -1,0 +1,104 @@
+"""The few primitives that a file format must offer, so that each op is expanded only once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from pyedge.arrays import Floats, Indices
+from pyedge.graph import Activation
+
+Arithmetic = Literal["add", "subtract", "multiply", "divide"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """For each row, a vector of `channels` values, or a map with `positions` of them."""
+
+    handle: int
+    channels: int
+    positions: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    rows: NDArray[Any]  # [outputs, inputs], float32 or int8
+    scale: Floats | None = None  # [outputs], for int8
+    bias: Floats | None = None
+
+
+class Builder(ABC):
+    """Each format keeps maps in the layout that its runtimes like best."""
+
+    @abstractmethod
+    def input(self, name: str, width: int) -> Value: ...
+
+    @abstractmethod
+    def finish(self, output: Value, description: str) -> bytes: ...
+
+    @abstractmethod
+    def arithmetic(self, kind: Arithmetic, a: Value, b: Value | Floats) -> Value:
+        """The result has a's shape. `b` may be one value, or one for each channel."""
+
+    @abstractmethod
+    def activate(self, x: Value, activation: Activation) -> Value: ...
+
+    @abstractmethod
+    def square_root(self, x: Value) -> Value: ...
+
+    @abstractmethod
+    def mean(self, x: Value) -> Value:
+        """A vector: of a map's channels over its positions, or of a vector's one mean."""
+
+    @abstractmethod
+    def slice(self, x: Value, start: int, count: int) -> Value: ...
+
+    @abstractmethod
+    def concat(self, parts: Sequence[Value], along: Literal["channels", "positions"]) -> Value: ...
+
+    @abstractmethod
+    def dense(self, x: Value, weights: Weights, non_negative: bool = False) -> Value: ...
+
+    @abstractmethod
+    def to_map(self, x: Value, positions: int) -> Value:
+        """From a vector with channels last."""
+
+    @abstractmethod
+    def flatten(self, x: Value) -> Value:
+        """To a vector with channels last."""
+
+    @abstractmethod
+    def conv(self, x: Value, weights: Weights, stride: int = 1, margin: int = 0) -> Value:
+        """Each row of weights is [length, channels], flattened; `margin` zeros pad each end."""
+
+    @abstractmethod
+    def depthwise(self, x: Value, taps: Floats) -> Value:
+        """`taps` is [odd length, channels]; zero padding keeps the positions."""
+
+    @abstractmethod
+    def average(self, x: Value, size: int, stride: int) -> Value: ...
+
+    @abstractmethod
+    def gather(self, x: Value, positions: Indices) -> Value: ...
+
+    @abstractmethod
+    def mix_positions(self, x: Value, matrix: Floats) -> Value:
+        """`matrix` is [new positions, positions]."""
+
+
+def positions_of(x: Value) -> int:
+    if x.positions is None:
+        raise TypeError("a map is needed, not a vector")
+    return x.positions
+
+
+def window_count(x: Value, length: int, stride: int, margin: int = 0) -> int:
+    return (positions_of(x) + 2 * margin - length) // stride + 1
+
+
+def joined(parts: Sequence[Value], along: str, handle: int) -> Value:
+    if along == "channels":
+        return Value(handle, sum(part.channels for part in parts), parts[0].positions)
+    return Value(handle, parts[0].channels, sum(map(positions_of, parts)))

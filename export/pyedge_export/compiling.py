@@ -1,0 +1,39 @@
+"""Turning float weights into a base that a device can run."""
+
+from dataclasses import replace
+
+from pyedge.arrays import Floats
+from pyedge.graph import Graph
+from pyedge.model import Base, Gate
+from pyedge.recalibration.components import evenly
+from pyedge.weights import int8_layers, with_precision
+from pyedge_export.gate import Validation, run_gates
+from pyedge_export.writers import write_backbones
+
+_GATE_ROWS = 512
+
+
+def gate_base(base: Base, inputs: Floats) -> dict[str, Gate]:
+    """Run the gate for a base whose graph is float, on validation rows."""
+    rows = inputs[evenly(len(inputs), _GATE_ROWS)]
+    summaries = base.summaries
+    return run_gates(
+        Validation(base.graph, rows, summaries["target.rmse"], summaries["target.spread"])
+    )
+
+
+def compile_base(base: Base, inputs: Floats) -> Base:
+    """Quantise a float base as far as the gate allows, keeping the float weights for the bench."""
+    gates = gate_base(base, inputs)
+    compiled = at_precision(replace(base, gates=gates), gates["auto"])
+    return replace(compiled, float_graph=base.graph if int8_layers(compiled.graph) else None)
+
+
+def at_precision(base: Base, gate: Gate) -> Base:
+    graph = with_precision(base.graph, gate.int8_layers)
+    return replace(base, graph=graph, backbones=write_backbones(graph), float_graph=None)
+
+
+def float_weights(base: Base) -> Graph:
+    """The bench's float graph; for an exported file, its int8 weights widened."""
+    return base.float_graph or with_precision(base.graph, ())

@@ -1,0 +1,164 @@
+"""Each op of the lowered graph, in a Builder's primitives."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pyedge.graph import Activation, Graph, Op
+from pyedge.weights import is_int8
+from pyedge_export.builder import Builder, Value, Weights, positions_of
+
+# Up to this many bins, one matrix product pools faster than sliding averages and a gather.
+_FEW_BINS = 32
+
+
+def expand(graph: Graph, builder: Builder, x: Value, source: str, result: str) -> Value:
+    """The value `result` as a vector, given that `x` is the value `source`."""
+    values = {source: x}
+
+    def value(name: str) -> Value:
+        if name not in values:
+            op = graph.op(name)
+            values[name] = _EXPANSIONS[op.kind](builder, graph, op, *map(value, op.inputs))
+        return values[name]
+
+    return _vector(builder, value(result))
+
+
+def _vector(b: Builder, x: Value) -> Value:
+    return x if x.positions is None else b.flatten(x)
+
+
+def _map(b: Builder, x: Value) -> Value:
+    return b.to_map(x, x.channels) if x.positions is None else x
+
+
+def _weights(graph: Graph, op: Op, prefix: str = "") -> Weights:
+    scale = f"{prefix}weight_scale"
+    return Weights(
+        graph.tensor(op.name, f"{prefix}weight"),
+        graph.tensor(op.name, scale) if graph.has(op.name, scale) else None,
+        graph.tensor(op.name, f"{prefix}bias"),
+    )
+
+
+def _standardise(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    for kind, role, idle in (("subtract", "centre", 0), ("multiply", "gain", 1)):
+        if (graph.tensor(op.name, role) != idle).any():
+            x = b.arithmetic(kind, x, graph.tensor(op.name, role))  # type: ignore[arg-type]
+    return x
+
+
+def _scatter(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    centred = b.arithmetic("subtract", x, b.mean(x))
+    if not graph.has(op.name, "projection"):
+        spread = b.square_root(b.mean(b.arithmetic("multiply", centred, centred)))
+        return b.arithmetic("divide", centred, spread)
+    slope = b.dense(centred, Weights(graph.tensor(op.name, "projection")[None]))
+    return b.arithmetic("add", b.arithmetic("divide", centred, slope), graph.tensor(op.name, "level"))
+
+
+def _filter(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    taps = graph.tensor(op.name, "taps")
+    length, width = taps.shape
+    if width == 1:
+        return b.flatten(b.conv(_map(b, x), Weights(taps.T)))
+    # Neither format has a banded product.
+    matrix = np.zeros((width, width + length), np.float32)
+    outputs = np.arange(width)[:, None]
+    matrix[outputs, outputs + np.arange(length)] = taps.T
+    return b.dense(x, Weights(matrix[:, length // 2 :][:, :width]))
+
+
+def _slice(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    return b.slice(x, op.attributes["start"], op.attributes["count"])
+
+
+def _concat(b: Builder, graph: Graph, op: Op, *parts: Value) -> Value:
+    return b.concat([_vector(b, part) for part in parts], "channels") if parts[1:] else parts[0]
+
+
+def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    x, weights = _vector(b, x), _weights(graph, op)
+    non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
+    if not graph.has(op.name, "basis"):
+        return b.activate(b.dense(x, weights, non_negative), op.activation)
+    # As in the engine, a correction's basis joins the weights in one product.
+    basis, mix = graph.tensor(op.name, "basis"), graph.tensor(op.name, "mix")
+    scale = None
+    if is_int8(graph, op.name):
+        scale = np.r_[graph.tensor(op.name, "weight_scale"), graph.tensor(op.name, "basis_scale")]
+    both = b.dense(x, Weights(np.vstack([weights.rows, basis]), scale), non_negative)
+    combine = Weights(np.hstack([np.eye(len(mix), dtype=np.float32), mix]), bias=weights.bias)
+    return b.activate(b.dense(both, combine), op.activation)
+
+
+def _is_non_negative(graph: Graph, op: Op) -> bool:
+    if op.kind == "excite_pool":
+        return _is_non_negative(graph, graph.op(op.inputs[0]))
+    return op.attributes.get("activation") in (Activation.RELU, Activation.SIGMOID)
+
+
+def _conv(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    stride, margin = op.attributes["stride"], op.attributes["length"] // 2
+    return b.activate(b.conv(_map(b, x), _weights(graph, op), stride, margin), op.activation)
+
+
+def _separable(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    x, weights, count = _map(b, x), _weights(graph, op), op.attributes["branches"]
+    filtered = [b.depthwise(x, graph.tensor(op.name, f"depthwise{i}")) for i in range(count)]
+    pointwise, shortcut = np.hsplit(weights.rows, 2)
+    if ONE[0]:
+        blocks = np.zeros((len(pointwise), count, x.channels), pointwise.dtype)
+        outputs = np.arange(len(pointwise))
+        blocks[outputs, outputs * count // len(outputs)] = pointwise
+        rows = np.hstack([blocks.reshape(len(outputs), -1), shortcut])
+        total = b.conv(b.concat([*filtered, x], "channels"), replace(weights, rows=rows))
+        return b.activate(total, op.activation)
+    scales = [None] * count if weights.scale is None else np.split(weights.scale, count)
+    branches = [
+        b.conv(part, Weights(rows, scale))
+        for part, rows, scale in zip(filtered, np.split(pointwise, count), scales, strict=True)
+    ]
+    projected = b.conv(x, replace(weights, rows=shortcut))
+    return b.activate(b.arithmetic("add", projected, b.concat(branches, "channels")), op.activation)
+
+
+ONE = [False]
+
+
+def _excite_pool(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    hidden = b.activate(b.dense(b.mean(x), _weights(graph, op, "squeeze_")), Activation.RELU)
+    gates = b.activate(b.dense(hidden, _weights(graph, op, "excite_")), Activation.SIGMOID)
+    return b.arithmetic("multiply", _adaptive_pool(b, x, op.attributes["bins"]), gates)
+
+
+def _adaptive_pool(b: Builder, x: Value, count: int) -> Value:
+    positions = positions_of(x)
+    if positions % count == 0:
+        return b.average(x, positions // count, positions // count)
+    begins = np.arange(count) * positions // count
+    sizes = -(-np.arange(1, count + 1) * positions // count) - begins
+    if count <= _FEW_BINS:
+        offsets = np.arange(positions) - begins[:, None]
+        inside = (offsets >= 0) & (offsets < sizes[:, None])
+        return b.mix_positions(x, (inside / sizes[:, None]).astype(np.float32))
+    # Bins have at most two sizes, so each is one window of one of two sliding averages.
+    kinds, kind_of_bin = np.unique(sizes, return_inverse=True)
+    slides = [b.average(x, int(size), 1) for size in kinds]
+    starts = np.cumsum([0, *map(positions_of, slides)])
+    return b.gather(b.concat(slides, "positions"), starts[kind_of_bin] + begins)
+
+
+_EXPANSIONS: dict[str, Callable[..., Value]] = {
+    "standardise": _standardise,
+    "scatter": _scatter,
+    "filter": _filter,
+    "slice": _slice,
+    "concat": _concat,
+    "dense": _dense,
+    "conv": _conv,
+    "separable": _separable,
+    "excite_pool": _excite_pool,
+}

@@ -1,0 +1,78 @@
+"""The accuracy gate, and choosing each layer's precision under it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyedge.arrays import Floats
+from pyedge.graph import Graph
+from pyedge.metrics import rmse
+from pyedge.model import Gate
+from pyedge.runtimes import RUNNERS
+from pyedge.weights import with_precision
+from pyedge_export.writers import write_standalone
+
+# Independent errors add in squares, so a difference of 20% of the RMSE adds 2% to it.
+LIMIT = 0.2
+# A difference is itself estimated from few rows, so `auto` stays this far inside the limit.
+_AUTO_SHARE = 0.75
+_MIN_WEIGHTS = 2048  # in a smaller layer, quantising the inputs costs more time than int8 saves
+_MIN_OUTPUTS = 9  # and narrower ones leave most of each vector idle
+_ROUNDING = 1e-4  # of a target's spread: what float32 itself can differ by
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Rows on which a compiled model must follow the float one."""
+
+    graph: Graph  # all float
+    inputs: Floats
+    rmse: Floats  # of the float model, held out
+    spread: Floats
+
+    @cached_property
+    def expected(self) -> Floats:
+        return self.graph.evaluate(self.inputs)
+
+    def measure(self, int8_layers: tuple[str, ...], native_only: bool = False) -> Gate:
+        graph = with_precision(self.graph, int8_layers)
+        results = {"native": graph.evaluate(self.inputs)}
+        for name, make_runner in () if native_only else RUNNERS.items():
+            results[name] = make_runner(write_standalone(graph, name))(self.inputs)
+        differences = {
+            name: tuple(rmse(np.nan_to_num(result - self.expected, nan=1e30)).tolist())
+            for name, result in results.items()
+        }
+        limits = np.maximum(LIMIT * self.rmse, _ROUNDING * self.spread)
+        return Gate(int8_layers, len(self.inputs), tuple(limits.tolist()), differences)
+
+
+def quantisable_layers(graph: Graph) -> tuple[str, ...]:
+    """Network layers that int8 makes faster. Those that see the input directly stay float."""
+    return tuple(
+        op.name
+        for member in graph.members
+        for op in (*member.backbone, *member.head[:-1])
+        if op.inputs[0] != member.prepared
+        and graph.has(op.name, "weight")
+        and graph.tensor(op.name, "weight").size >= _MIN_WEIGHTS
+        and len(graph.tensor(op.name, "weight")) >= _MIN_OUTPUTS
+    )
+
+
+def run_gates(validation: Validation) -> dict[str, Gate]:
+    """The gate's result for float, for all int8 (if any layer can be), and for `auto`."""
+    layers = quantisable_layers(validation.graph)
+    gates = {"float": validation.measure(())}
+    if not layers:
+        return {**gates, "auto": gates["float"]}
+    gates["int8"] = chosen = validation.measure(layers)
+    if chosen.share > _AUTO_SHARE:
+        # Widen the most harmful layer first, until what is left passes.
+        order = sorted(layers, key=lambda layer: validation.measure((layer,), True).share)
+        while chosen.share > _AUTO_SHARE and order:
+            order.pop()
+            kept = tuple(layer for layer in layers if layer in order)
+            chosen = validation.measure(kept) if kept else gates["float"]
+    return {**gates, "auto": chosen}

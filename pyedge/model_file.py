@@ -1,0 +1,192 @@
+"""Reading and writing `.pyedge` files. docs/model-file.md describes the format."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyedge.arrays import Tensors
+from pyedge.atomic import StrPath, write_bytes
+from pyedge.errors import ModelFileError
+from pyedge.graph import INPUT, Graph
+from pyedge.known_answers import synthetic_inputs
+from pyedge.ledger import Ledger
+from pyedge.model import Base, Calibration, Gate, Model
+from pyedge.schema import Schema
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 30
+MAX_ENTRIES = 256
+
+_BACKBONES = "base/backbones/"
+# What zipfile, json and our own lookups raise on a file that is not what it claims to be.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def write_model(model: Model, path: StrPath) -> None:
+    write_bytes(path, pack(model))
+
+
+def read_model(path: StrPath) -> tuple[Model, Tensors]:
+    """A model, and its known answers: `inputs` and `outputs`."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(min(Path(path).stat().st_size, MAX_BYTES))
+    except OSError as error:
+        raise ModelFileError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+    return unpack(content, str(path))
+
+
+def pack(model: Model) -> bytes:
+    base, calibration = model.base, model.calibration
+    manifest = {
+        "format": "pyedge",
+        "format_version": FORMAT_VERSION,
+        "schema": asdict(base.schema),
+        "history": base.history,
+        "gates": {name: asdict(gate) for name, gate in base.gates.items()},
+    }
+    inputs = synthetic_inputs(model.graph)
+    entries = {
+        "manifest.json": _json(manifest),
+        "base/graph.plan": base.graph.plan,
+        "base/summaries.plan": _tensors(base.summaries),
+        **{_BACKBONES + name: content for name, content in base.backbones.items()},
+        "calibration/tensors.plan": _tensors(calibration.tensors),
+        "calibration/summaries.plan": _tensors(calibration.summaries),
+        "known_answers.plan": _tensors({"inputs": inputs, "outputs": model.graph.evaluate(inputs)}),
+    }
+    if base.float_graph is not None:
+        entries["base/float.plan"] = base.float_graph.plan
+    if (ledger := calibration.ledger) is not None:
+        entries["calibration/ledger.json"] = _json(
+            {"keys": ledger.keys, "fitted": ledger.fitted.tolist()}
+        )
+        entries["calibration/ledger.plan"] = _tensors(
+            {"inputs": ledger.inputs, "labels": ledger.labels}
+        )
+    entries["checksums.json"] = _json(_checksums(entries))
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # undated, so equal models are equal
+    return buffer.getvalue()
+
+
+def unpack(content: bytes, source: str) -> tuple[Model, Tensors]:
+    try:
+        entries = _entries(content)
+        manifest = json.loads(entries["manifest.json"])
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{source} has format version {manifest['format_version']}, which is newer than "
+                f"this pyedge reads ({FORMAT_VERSION}). Upgrade pyedge."
+            )
+        recorded = json.loads(entries.pop("checksums.json"))
+        found = _checksums(entries)
+        for name in sorted(found.keys() | recorded.keys()):
+            if found.get(name) != recorded.get(name):
+                raise ValueError(f"{name} does not match its checksum")
+        model = Model(_base(manifest, entries), _calibration(entries))
+        _check_sizes(model)
+        return model, Graph.from_plan(entries["known_answers.plan"]).tensors
+    except ModelFileError:
+        raise
+    except DAMAGE as error:
+        raise damaged(source, error) from error
+
+
+def damaged(source: str, error: Exception) -> ModelFileError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or "it ends early"
+    return ModelFileError(
+        f"{source} is damaged, altered or not a pyedge model ({cause}). Copy or export it again."
+    )
+
+
+def _entries(content: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        listed = archive.infolist()
+        if len(listed) > MAX_ENTRIES or sum(entry.file_size for entry in listed) > MAX_BYTES:
+            raise ValueError(f"it holds more than {MAX_ENTRIES} parts or {MAX_BYTES >> 30} GiB")
+        if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in listed):
+            raise ValueError("it uses an unknown compression")
+        return {entry.filename: archive.read(entry) for entry in listed}
+
+
+def _base(manifest: Any, entries: dict[str, bytes]) -> Base:
+    float_plan = entries.get("base/float.plan")
+    return Base(
+        schema=Schema(**_with_tuples(manifest["schema"])),
+        graph=Graph.from_plan(entries["base/graph.plan"]),
+        summaries=Graph.from_plan(entries["base/summaries.plan"]).tensors,
+        history=tuple(manifest["history"]),
+        gates={name: Gate(**_with_tuples(gate)) for name, gate in manifest["gates"].items()},
+        backbones={
+            name.removeprefix(_BACKBONES): content
+            for name, content in entries.items()
+            if name.startswith(_BACKBONES)
+        },
+        float_graph=None if float_plan is None else Graph.from_plan(float_plan),
+    )
+
+
+def _calibration(entries: dict[str, bytes]) -> Calibration:
+    ledger = None
+    if "calibration/ledger.json" in entries:
+        listing = json.loads(entries["calibration/ledger.json"])
+        rows = Graph.from_plan(entries["calibration/ledger.plan"]).tensors
+        fitted = np.array(listing["fitted"], bool)
+        ledger = Ledger(tuple(listing["keys"]), rows["inputs"], rows["labels"], fitted)
+    return Calibration(
+        Graph.from_plan(entries["calibration/tensors.plan"]).tensors,
+        Graph.from_plan(entries["calibration/summaries.plan"]).tensors,
+        ledger,
+    )
+
+
+def _check_sizes(model: Model) -> None:
+    inputs, targets = len(model.schema.inputs), len(model.schema.targets)
+    fits = model.graph.op(INPUT).attributes["width"] == inputs and model.rmse.shape == (targets,)
+    if (ledger := model.calibration.ledger) is not None:
+        shapes = (ledger.inputs.shape, ledger.labels.shape, ledger.fitted.shape)
+        fits &= shapes == ((len(ledger), inputs), (len(ledger), targets), (len(ledger),))
+    if not fits:
+        raise ValueError("its parts disagree about their sizes")
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _with_tuples(value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return {name: convert(value) for name, value in fields.items()}
+
+
+def _checksums(entries: dict[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in entries.items()}
+
+
+def _tensors(tensors: Tensors) -> bytes:
+    return Graph(tensors=tensors).plan
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, indent=1, allow_nan=False).encode()

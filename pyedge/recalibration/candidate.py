@@ -1,0 +1,115 @@
+"""Refitting all members of a base, and keeping the result only for targets that it helps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyedge.arrays import Floats, Mask, Tensors
+from pyedge.graph import OUTPUT, QUALIFIED, Member, named
+from pyedge.metrics import rmse
+from pyedge.model import Base
+from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors, standardised
+from pyedge.recalibration.evidence import clearly_smaller, half_widths
+from pyedge.recalibration.head import HeadSettings, summarise_head, update_head
+from pyedge.recalibration.limits import follow_instrument
+from pyedge.recalibration.linear import MIN_LABELS, update_linear
+from pyedge.recalibration.update import Update, Updater
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    tensors: Tensors  # empty if no target gains
+    summaries: Tensors
+    changed: Mask  # for each target
+    errors: Floats  # [rows, targets], held out, of the refit whether or not it was kept
+    notes: tuple[str, ...] = ()
+
+
+# From a base, raw inputs, and lab values in the targets' units.
+Refit = Callable[[Base, Floats, Floats], Candidate]
+
+
+def refit_members(
+    base: Base,
+    inputs: Floats,
+    labels: Floats,
+    settings: HeadSettings,
+    update_network: Updater | None = None,
+) -> Candidate:
+    """Linear members get the Bayesian update, and networks `update_network` or a tuned head."""
+    members, spread = base.graph.members, base.summaries["target.spread"]
+    y = standardised(labels, base.summaries)
+    base_errors = base.graph.evaluate(inputs) - labels
+    enough = np.isfinite(labels).sum(axis=0) >= MIN_LABELS
+    linear = {m.name: update_linear(base, m, inputs, y) for m in members if m.is_linear}
+
+    def attempt(update: Updater) -> tuple[list[Update], Floats, Floats]:
+        updates = [linear.get(m.name) or update(base, m, inputs, y) for m in members]
+        held_out = np.array([update.held_out for update in updates])
+        shares = blend_shares(held_out, y)
+        return updates, shares, (blended(held_out, shares) - y) * spread
+
+    updates, shares, errors = attempt(update_network or partial(update_head, settings=settings))
+    gains = enough & clearly_smaller(errors, base_errors)
+    changed = enough & (rmse(errors) < rmse(base_errors))
+    if gains.any() and not changed.all():
+        # Hidden layers serve every target, so only last layers can leave some exactly as they are.
+        updates, shares, errors = attempt(
+            partial(update_head, settings=replace(settings, layers=(-1,), bda=False))
+        )
+        gains = changed = enough & clearly_smaller(errors, base_errors)
+    notes = tuple(f"{m.name}: {u.note}" for m, u in zip(members, updates, strict=True) if u.note)
+    if not gains.any():
+        return Candidate({}, {}, gains, errors, notes)
+
+    tensors = dict(combiner_tensors(shares, base.summaries))
+    summaries: dict[str, NDArray[Any]] = {}
+    for update in updates:
+        tensors |= update.tensors
+        summaries |= update.summaries
+    if not changed.all():
+        tensors |= _restored(base, members, tensors, ~changed)
+    graph = base.graph.with_tensors(tensors)
+    for member in members:
+        if not member.is_linear:
+            summaries |= _moved_reference(base, member, summarise_head(graph, member, inputs), inputs)
+    return qualified(base, inputs, Candidate(tensors, summaries, changed, errors, notes))
+
+
+def qualified(base: Base, inputs: Floats, candidate: Candidate) -> Candidate:
+    """With intervals, limits and the stated error brought up to date."""
+    changed, errors = candidate.changed, candidate.errors
+    widths = np.where(changed, half_widths(errors), base.graph.tensor(QUALIFIED, "half_width"))
+    error = np.where(changed, rmse(errors), base.summaries["target.rmse"])
+    return replace(
+        candidate,
+        tensors={
+            **candidate.tensors,
+            **named(QUALIFIED, half_width=widths),
+            **follow_instrument(base.graph, inputs),
+        },
+        summaries={**candidate.summaries, **named("target", rmse=error)},
+    )
+
+
+def _restored(base: Base, members: tuple[Member, ...], tensors: Tensors, targets: Mask) -> Tensors:
+    """The last layers and the combiner, with the base's rows for those targets."""
+    restored = {}
+    for layer in (OUTPUT, *(member.output for member in members)):
+        for key in (f"{layer}.weight", f"{layer}.bias"):
+            restored[key] = tensors[key].copy()
+            restored[key][targets] = base.graph.tensors[key][targets]
+    return restored
+
+
+def _moved_reference(base: Base, member: Member, drawn: Tensors, inputs: Floats) -> Tensors:
+    """BDA's reference for when this becomes a base. A few rows give only its new centre."""
+    key = f"{member.name}.reference"
+    if len(inputs) >= len(drawn[key]):
+        return drawn
+    old = base.summaries[key]
+    return {key: old - old.mean(axis=0) + drawn[key].mean(axis=0)}

@@ -1,0 +1,60 @@
+"""What a few held-out errors do and do not show."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from pyedge.arrays import Floats, Mask
+from pyedge.metrics import rmse
+
+COVERAGE = 0.9
+_CONFIDENCE = 0.9
+_CONFORMAL_ROWS = 30  # with fewer, an order statistic is too noisy
+
+
+def student_quantile(probability: float, freedom: int) -> float:
+    """Exact for one and two degrees of freedom, and by the Cornish-Fisher series above."""
+    if freedom <= 1:
+        return float(np.tan(np.pi * (probability - 0.5)))
+    if freedom == 2:
+        return float((2 * probability - 1) / np.sqrt(2 * probability * (1 - probability)))
+    z = NormalDist().inv_cdf(probability)
+    terms = ((z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96)
+    last = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + sum(term / freedom**power for power, term in enumerate((*terms, last), 1))
+
+
+def clearly_smaller(errors: Floats, others: Floats) -> Mask:
+    """For each target, whether `errors` are smaller than `others` by a paired, one-sided t-test."""
+    verdicts = []
+    for gains in (np.square(others, dtype=float) - np.square(errors, dtype=float)).T:
+        known = gains[np.isfinite(gains)]
+        doubt = known.std(ddof=1) / np.sqrt(len(known)) if len(known) > 1 else np.inf
+        verdicts.append(
+            len(known) > 1 and known.mean() > doubt * student_quantile(_CONFIDENCE, len(known) - 1)
+        )
+    return np.array(verdicts, bool)
+
+
+def half_widths(errors: Floats) -> Floats:
+    """For each target, the half width of an interval that covers 90% of such errors."""
+    widths = []
+    for column, spread in zip(np.abs(errors).T, rmse(errors), strict=True):
+        known = np.sort(column[np.isfinite(column)])
+        if len(known) >= _CONFORMAL_ROWS:
+            widths.append(known[int(np.ceil((len(known) + 1) * COVERAGE)) - 1])
+        else:
+            widths.append(spread * student_quantile((1 + COVERAGE) / 2, len(known)))
+    return np.array(widths)
+
+
+def gross_errors(errors: Floats, usual: Floats, spread: Floats) -> Mask:
+    """Lab values too far from the others' pattern to be real, such as a slipped decimal point."""
+    gross = np.zeros(errors.shape, bool)
+    for target, column in enumerate(errors.T):
+        known = column[np.isfinite(column)]
+        if len(known) >= 3:
+            middle = np.median(known)
+            scatter = max(1.4826 * np.median(np.abs(known - middle)), usual[target])
+            gross[:, target] = np.abs(column - middle) > max(8 * scatter, 3 * spread[target])
+    return gross

@@ -1,0 +1,149 @@
+"""What a model's columns are, and lining up a caller's data with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyedge.arrays import Floats, as_numbers
+from pyedge.errors import InputError
+from pyedge.names import axis_position, name_key
+from pyedge.resampling import resample
+
+
+@dataclass(frozen=True)
+class Schema:
+    inputs: tuple[str, ...]
+    targets: tuple[str, ...]
+    axis: tuple[float, ...] = ()  # for spectra: the wavelengths of the first inputs, ascending
+    id: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return "spectra" if self.axis else "table"
+
+    def align(self, data: Any, source: str = "the data") -> Floats:
+        """[rows, inputs] in float32. A DataFrame is matched by name, and one row may be flat."""
+        if hasattr(data, "columns"):
+            return self._align_frame(data, source)
+        if is_named_row(data):
+            return self._align_frame(data.to_frame().T, source)
+        x = as_numbers(data, source)
+        if x.shape[-1:] != (len(self.inputs),) or x.ndim > 2:
+            raise InputError(
+                f"{source} has shape {x.shape}, but the model takes rows of {len(self.inputs)} "
+                f"values ({self.inputs[0]} to {self.inputs[-1]}). Pass those, in that order, or a "
+                "DataFrame with named columns."
+            )
+        return x.reshape(-1, len(self.inputs))
+
+    def align_labels(self, labels: Any, rows: int, source: str = "the lab values") -> Floats:
+        """[rows, targets], NaN where unknown. A DataFrame needs only some of the targets."""
+        if len(self.targets) > 1 and name_key(getattr(labels, "name", "")) in self._target_keys:
+            labels = labels.to_frame()
+        if hasattr(labels, "columns"):
+            places = [find_column(labels, target, source) for target in self.targets]
+            if all(place is None for place in places):
+                raise InputError(
+                    f"{source} has no column named {' or '.join(self.targets)}. "
+                    "Add the lab values under that name."
+                )
+            y = np.full((len(labels), len(places)), np.nan)
+            for target, place in enumerate(places):
+                if place is not None:
+                    y[:, target] = _numbers(labels, [place], source, np.float64)[:, 0]
+        else:
+            y = as_numbers(labels, source, np.float64)
+            if y.ndim == 1 and (len(self.targets) == 1 or rows == 1):
+                y = y.reshape(-1, 1) if len(self.targets) == 1 else y[None]
+        if y.shape != (rows, len(self.targets)):
+            raise InputError(
+                f"{source} have shape {y.shape}, but {rows} rows of {len(self.targets)} "
+                f"({', '.join(self.targets)}) are needed. Use NaN for a value that is unknown."
+            )
+        if (np.abs(y) > 1e15).any():
+            raise InputError(f"{source} hold an infinite or absurd value. Use NaN for unknown.")
+        return y
+
+    def ids_in(self, data: Any) -> Sequence[Any] | None:
+        if self.id is None or not hasattr(data, "columns"):
+            return None
+        place = find_column(data, self.id, "the data")
+        if place is None:
+            return None
+        column = data.iloc[:, place]
+        return [None if gone else value for value, gone in zip(column, column.isna(), strict=True)]
+
+    def _align_frame(self, frame: Any, source: str) -> Floats:
+        if tuple(map(str, frame.columns)) == self.inputs:
+            return _numbers(frame, range(len(self.inputs)), source)
+        named = self.inputs[len(self.axis) :]
+        places = [find_column(frame, name, source) for name in named]
+        absent = [name for name, place in zip(named, places, strict=True) if place is None]
+        if absent:
+            more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+            raise InputError(
+                f"{source} lacks the column {', '.join(absent[:5])}{more}, which the model needs. "
+                "Add it, or rename the column that holds it."
+            )
+        parts = [_numbers(frame, places, source)] if places else []
+        if self.axis:
+            parts.insert(0, self._spectra(frame, source))
+        return np.ascontiguousarray(np.hstack(parts))
+
+    def _spectra(self, frame: Any, source: str) -> Floats:
+        places, grid = spectral_columns(frame, source)
+        if not places:
+            raise InputError(
+                f"{source} has no wavelength columns, but the model needs {self.inputs[0]} to "
+                f"{self.axis[-1]:g} nm. Name each spectral column by its wavelength."
+            )
+        return resample(_numbers(frame, places, source), grid, np.array(self.axis), source)
+
+    @cached_property
+    def _target_keys(self) -> set[str]:
+        return set(map(name_key, self.targets))
+
+
+def is_named_row(data: Any) -> bool:
+    """Whether this is one row of a DataFrame, with its column names."""
+    return hasattr(data, "to_frame") and list(data.index) != list(range(len(data)))
+
+
+def find_column(frame: Any, name: str, source: str) -> int | None:
+    """A column's position, by its exact name or else whatever its case and spacing."""
+    columns = [str(column) for column in frame.columns]
+    found = [i for i, column in enumerate(columns) if column == name]
+    found = found or [i for i, column in enumerate(columns) if name_key(column) == name_key(name)]
+    if len(found) > 1:
+        raise InputError(f"{source} has {len(found)} columns named {name}. Keep one of them.")
+    return found[0] if found else None
+
+
+def spectral_columns(frame: Any, source: str) -> tuple[list[int], Floats]:
+    """The positions of the columns named by a wavelength, and those wavelengths, ascending."""
+    wavelengths = (axis_position(column) for column in frame.columns)
+    found = sorted((at, place) for place, at in enumerate(wavelengths) if at is not None)
+    grid = np.array([at for at, _ in found])
+    repeated = grid[1:][np.diff(grid) == 0]
+    if len(repeated):
+        raise InputError(f"{source} has two columns for {repeated[0]:g} nm. Keep one of them.")
+    return [place for _, place in found], grid
+
+
+def _numbers(
+    frame: Any, places: Sequence[int | None], source: str, dtype: Any = np.float32
+) -> Floats:
+    chosen = frame.iloc[:, list(places)]
+    for name, kind in zip(chosen.columns, chosen.dtypes, strict=True):
+        if kind.kind in "mM":
+            raise InputError(f"{source}: the column {name} holds times, but must hold numbers.")
+    try:
+        return as_numbers(chosen, source, dtype)
+    except InputError:
+        for place, name in enumerate(chosen.columns):
+            as_numbers(chosen.iloc[:, place], f"{source}: the values of {name}")
+        raise

@@ -1,0 +1,117 @@
+"""What a device runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pyedge import _core, known_answers
+from pyedge.arrays import Floats
+from pyedge.atomic import StrPath
+from pyedge.backends import NATIVE, make_program, resolve_backend
+from pyedge.errors import InputError, ModelFileError
+from pyedge.graph import OUTPUT, QUALIFIED
+from pyedge.model import Model
+from pyedge.model_file import DAMAGE, damaged, read_model, write_model
+from pyedge.readings import Readings
+
+if TYPE_CHECKING:
+    from pyedge.recalibration.head import HeadSettings
+    from pyedge.recalibration.report import Report
+
+
+class Sensor:
+    """A model, ready to predict. It never changes, so threads may share it."""
+
+    def __init__(self, model: Model, backend: str = "auto") -> None:
+        self.model = model
+        self.backend = resolve_backend(backend)
+        self.inputs = list(model.schema.inputs)
+        self.targets = list(model.schema.targets)
+        self._values = make_program(model, self.backend, [OUTPUT])
+        self._try_values = self._values.try_one
+        self._qualified = make_program(model, self.backend, [OUTPUT, QUALIFIED])
+
+    def __repr__(self) -> str:
+        return f"Sensor({len(self.inputs)} inputs -> {', '.join(self.targets)}, {self.backend})"
+
+    def __reduce__(self) -> tuple[type["Sensor"], tuple[Model, str]]:
+        return Sensor, (self.model, self.backend)
+
+    def predict(self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None) -> Floats:
+        """Values as [rows, targets] float32, NaN where a row is bad.
+
+        X is [rows, inputs], one row, or a DataFrame, which is matched by name and resampled if its
+        wavelengths differ. Contiguous float32 is fastest.
+        """
+        values = self._try_values(X)
+        if values is None:
+            return self._values.run([self.model.schema.align(X)])[0][0]
+        return values
+
+    def assess(self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None) -> Readings:
+        """Values with a 90% interval, a status (good, uncertain or bad) and its reason."""
+        (value, qualified), faults = self._qualified.run([self.model.schema.align(X)])
+        return Readings.from_engine(value, qualified, faults)
+
+    def recalibrate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        time: Any = None,
+        batch: Any = None,
+        ids: Sequence[Any] | None = None,
+        settings: "HeadSettings | None" = None,
+    ) -> "Recalibration":
+        """Refit on these and all earlier lab values, unless held-out error says that it is no gain.
+
+        NaN in y marks an unlabelled row. Without y, the targets are X's columns of those names.
+        This sensor is left as it is.
+        """
+        from pyedge.recalibration.policy import recalibrate
+
+        schema = self.model.schema
+        x = schema.align(X)
+        if y is None and not hasattr(X, "columns"):
+            raise InputError("recalibrate needs lab values: pass y, or a DataFrame that has them.")
+        labels = schema.align_labels(X if y is None else y, len(x))
+        ids = schema.ids_in(X) if ids is None else list(ids)
+        model, report = recalibrate(self.model, x, labels, ids, settings)
+        return Recalibration(Sensor(model, self.backend), report.accepted, report)
+
+    def save(self, path: StrPath) -> None:
+        write_model(self.model, path)
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    sensor: Sensor  # holds the new lab values even if the calibration is the old one
+    accepted: bool
+    report: "Report"
+
+
+def load(path: StrPath, backend: str = "auto") -> Sensor:
+    """Open a model file and check that this machine gives its recorded answers.
+
+    `backend` is "native" (which "auto" chooses), "onnxruntime" or "litert".
+    """
+    try:
+        _core.instruction_set()
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    model, known = read_model(path)
+    backend = resolve_backend(backend)
+    try:
+        sensor = Sensor(model, backend)
+        found = sensor._values.run([known["inputs"]])[0][0]
+        is_right = known_answers.agree(model, known["outputs"], found, backend == NATIVE)
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise damaged(str(path), error) from error
+    if not is_right:
+        raise ModelFileError(
+            f"{path} does not give its recorded answers on this machine with the {backend} back "
+            "end. Try another back end, or set PYEDGE_ISA=baseline."
+        )
+    return sensor

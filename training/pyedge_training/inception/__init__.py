@@ -1,0 +1,1 @@
+"""BDSER-InceptionNet for spectra, and its plain-CNN ablation."""

@@ -1,0 +1,1 @@
+"""Partial least squares, the baseline that chemometricians trust."""

@@ -1,0 +1,89 @@
+"""PLS with its preprocessing and each target's components chosen by cross-validation."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.cross_decomposition import PLSRegression
+
+from pyedge.arrays import Floats, Indices
+from pyedge.metrics import rmse
+from pyedge.recalibration.components import evenly
+from pyedge_training.assembly import TrainedMember
+from pyedge_training.linear_members import linear_member
+from pyedge_training.preparation import MIN_POINTS, parse_steps, prepare
+from pyedge_training.samples import Samples
+from pyedge_training.splits import group_folds
+
+_PREPROCESSING = ("none", "snv", "msc", "d1", "d2", "snv+d1")
+_MAX_COMPONENTS = 20
+_FOLDS = 5
+_SEARCH_ROWS = 2000
+_TOLERANCE = 1.02  # the fewest components within this factor of the least RMSE
+
+
+@dataclass(frozen=True)
+class PlsSettings:
+    preprocess: str | None = None  # by default, searched
+    components: int | None = None  # likewise
+
+
+def train_pls(samples: Samples, labels: Floats, settings: PlsSettings, seed: int) -> TrainedMember:
+    preprocess = settings.preprocess or _best_preprocessing(samples, labels, settings, seed)
+    prepared = prepare("pls", samples, parse_steps(preprocess), autoscale=False)
+    held_out, counts = cross_validate(prepared.rows, labels, samples.groups, seed, settings.components)
+    fits = [_paths(prepared.rows, y, count) for y, count in zip(labels.T, counts, strict=True)]
+    weight, bias = (np.array([fit[part][-1] for fit in fits]) for part in (0, 1))
+    note = f"PLS with {', '.join(map(str, counts))} components, preprocessing {preprocess}"
+    return linear_member("pls", prepared, labels, weight, bias, held_out, note)
+
+
+def cross_validate(
+    x: Floats, labels: Floats, groups: Indices, seed: int, components: int | None = None
+) -> tuple[Floats, list[int]]:
+    """Held-out predictions, and each target's number of components."""
+    most = min(components or _MAX_COMPONENTS, x.shape[1])
+    held_out, counts = np.empty(labels.shape), []
+    for target, y in enumerate(labels.T):
+        by_count = np.empty((len(x), most))
+        for out in group_folds(groups, _FOLDS, seed):
+            weights, biases = _paths(x[~out], y[~out], most)
+            by_count[out] = x[out] @ weights.T + biases
+        errors = rmse(by_count - y[:, None])
+        counts.append(most if components else 1 + int((errors <= _TOLERANCE * errors.min()).argmax()))
+        held_out[:, target] = by_count[:, counts[-1] - 1]
+    return held_out, counts
+
+
+def _best_preprocessing(samples: Samples, labels: Floats, settings: PlsSettings, seed: int) -> str:
+    if len(samples.schema.axis) < MIN_POINTS:
+        return "none"
+    chosen = np.zeros(len(samples), bool)
+    for known in np.isfinite(labels).T:
+        chosen[np.flatnonzero(known)[evenly(known.sum(), _SEARCH_ROWS)]] = True
+    some, y = samples.take(chosen), labels[chosen]
+
+    def error(preprocess: str) -> float:
+        x = prepare("pls", some, parse_steps(preprocess), autoscale=False).rows
+        held_out = cross_validate(x, y, some.groups, seed, settings.components)[0]
+        return float(np.log(rmse(held_out - y) + 1e-12).mean())
+
+    return min(_PREPROCESSING, key=error)
+
+
+def _paths(x: Floats, y: Floats, most: int) -> tuple[Floats, Floats]:
+    """Weights [most, features] and biases for 1 to `most` components, from one fit."""
+    known = np.isfinite(y)
+    x, y = x[known].astype(np.float64), y[known]
+    steps = np.zeros((most, x.shape[1]))
+    if np.ptp(y) > 0:
+        count = min(most, len(x) - 1)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "y residual is constant")
+            model = PLSRegression(count, scale=False).fit(x, y)
+        # Past the rank of x, a component is rounding error with a huge coefficient.
+        sizes = np.linalg.norm(model.x_scores_, axis=0)
+        real = np.minimum.accumulate(sizes) > 1e-6 * sizes.max()
+        steps[:count] = (model.x_rotations_ * model.y_loadings_ * real).T
+    weights = np.cumsum(steps, axis=0)
+    return weights, y.mean() - weights @ x.mean(axis=0)

@@ -1,0 +1,62 @@
+"""Deciding which columns are a model's inputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyedge.errors import InputError
+from pyedge.names import name_key
+from pyedge.schema import Schema, spectral_columns
+
+_MIN_WAVELENGTHS = 5  # fewer numeric headers are more likely tag numbers
+_MAX_INPUTS = 50_000
+
+
+def spectral_schema(axis: Iterable[float], targets: tuple[str, ...]) -> Schema:
+    wavelengths = tuple(map(float, axis))
+    if not (np.diff(wavelengths) > 0).all():
+        raise InputError("wavelengths must ascend. Reverse or sort the axis and the columns.")
+    return Schema(tuple(f"{at:.12g}" for at in wavelengths), targets, wavelengths)
+
+
+def frame_schema(
+    frame: Any,
+    targets: tuple[str, ...],
+    source: str,
+    inputs: Sequence[str] = (),
+    excluded: Iterable[str] = (),
+    within: tuple[float, float] | None = None,
+) -> Schema:
+    """Spectra are the wavelength columns plus `inputs`; a table is `inputs`, or else all columns.
+
+    `excluded` columns have another role, and `within` keeps a part of the wavelengths.
+    """
+    taken = set(map(name_key, [*targets, *excluded]))
+    for name in inputs:
+        if name_key(name) in map(name_key, targets):
+            raise InputError(f"{name} is a target, so it cannot be an input too.")
+    free = frame.iloc[:0, [i for i, name in enumerate(frame.columns) if name_key(name) not in taken]]
+    if free.shape[1] > _MAX_INPUTS:
+        raise InputError(f"{source} has over {_MAX_INPUTS:,} columns. Is each sample a row?")
+    places, axis = spectral_columns(free, source)
+    # Names such as x1 to x9 number a table's columns; they are not wavelengths.
+    numbered = len(axis) and axis[0] <= 1 and str(free.columns[places[0]])[0] in "xX"
+    if len(axis) < _MIN_WAVELENGTHS or (numbered and len(axis) < 100):
+        if within is not None:
+            raise InputError(f"--range is for spectra, but {source} has no wavelength columns.")
+        names = tuple(inputs) or tuple(map(str, free.columns))
+        if not names:
+            raise InputError(f"{source} has no column left to use as an input.")
+        return Schema(names, targets)
+    if within is not None:
+        kept = axis[(axis >= within[0]) & (axis <= within[1])]
+        if len(kept) < _MIN_WAVELENGTHS:
+            raise InputError(
+                f"{source} covers {axis[0]:g}-{axis[-1]:g} nm, and only {len(kept)} wavelengths lie "
+                f"in {within[0]:g}:{within[1]:g}. Give a --range inside that."
+            )
+        axis = kept
+    schema = spectral_schema(axis, targets)
+    return replace(schema, inputs=(*schema.inputs, *(n for n in inputs if n not in schema.inputs)))

@@ -1,0 +1,44 @@
+"""Finding training samples whose lab value a cross-validated PLS model cannot believe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyedge_training.pls.recipe import cross_validate
+from pyedge_training.preparation import prepare
+from pyedge_training.samples import Samples
+
+THRESHOLD = 5.0  # robust standard deviations of the cross-validated residuals
+_MAX_SHARE = 0.05
+_MIN_SAMPLES = 15
+_MAX_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Outlier:
+    row: int
+    target: int
+    lab: float
+    predicted: float
+
+
+def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
+    """The worst first. A gross error also spoils its neighbours' residuals, hence the rounds."""
+    x, groups = prepare("screen", samples, (), autoscale=False).rows, samples.groups
+    found: list[Outlier] = []
+    for target, labels in enumerate(samples.labels.T):
+        y, count = labels.copy(), int(np.isfinite(labels).sum())
+        allowance = max(2, int(_MAX_SHARE * count)) if count >= _MIN_SAMPLES else 0
+        for _ in range(_MAX_ROUNDS if allowance else 0):
+            predicted = cross_validate(x, y[:, None], groups, seed)[0][:, 0]
+            distance = np.abs(y - predicted - np.nanmedian(y - predicted))
+            scatter = max(1.4826 * np.nanmedian(distance), 0.02 * np.nanstd(y))
+            distance = np.nan_to_num(distance)
+            worst = np.argsort(-distance)[:allowance]
+            worst = worst[distance[worst] > max(THRESHOLD * scatter, distance.max() / 2)]
+            found += [Outlier(row, target, y[row], predicted[row]) for row in worst]
+            y[worst] = np.nan
+            allowance -= len(worst)
+            if not len(worst) or not allowance:
+                break
+    return found

@@ -1,0 +1,190 @@
+"""The classical transfers: direct and piecewise direct standardisation, and slope and bias."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from chemotools.adaptation import DirectStandardization, PiecewiseDirectStandardization
+
+from pyedge.arrays import Floats, Mask
+from pyedge.errors import InputError
+from pyedge.graph import DISTANCE, INPUT, OUTPUT, Activation, Graph, named
+from pyedge.ledger import Ledger
+from pyedge.metrics import rmse
+from pyedge.model import Base, Calibration, Model
+from pyedge.recalibration.candidate import Candidate, qualified
+from pyedge.recalibration.components import principal_components
+from pyedge.recalibration.evidence import clearly_smaller
+from pyedge.recalibration.linear import MIN_LABELS
+from pyedge.recalibration.report import Report, TargetChange
+from pyedge.recalibration.update import folds
+from pyedge_training.samples import Samples
+
+_FOLDS = 5
+_DS_RANKS = (2, 4, 8, 16, 32, 64)
+_PDS_SHAPES = ((2, 1), (5, 2), (12, 2))  # half window, PLS components
+_NAME = "standardised"
+
+# Ops that map raw target rows to source rows, fitted on pairs of those.
+Mapper = Callable[[Graph, str, Floats, Floats], Graph]
+
+
+def refit_slope_bias(base: Base, inputs: Floats, labels: Floats) -> Candidate:
+    """A straight line from the model's values to the lab's, for each target."""
+    values = base.graph.evaluate(inputs).astype(np.float64)
+    slope, shift = np.ones(labels.shape[1]), np.zeros(labels.shape[1])
+    errors = np.full(labels.shape, np.nan)
+    for target, known in enumerate(np.isfinite(labels).T):
+        x, y = values[known, target], labels[known, target]
+        if known.sum() < MIN_LABELS or np.ptp(x) == 0:
+            continue
+        slope[target], shift[target] = np.polyfit(x, y, 1)
+        leverage = 1 / len(x) + (x - x.mean()) ** 2 / ((x - x.mean()) ** 2).sum()
+        residual = slope[target] * x + shift[target] - y
+        errors[known, target] = residual / np.maximum(1 - leverage, 1e-6)  # leave-one-out
+    changed = clearly_smaller(errors, values - labels)
+    if not changed.any():
+        return Candidate({}, {}, changed, errors)
+    slope, shift = np.where(changed, slope, 1), np.where(changed, shift, 0)
+    tensors = named(
+        OUTPUT,
+        weight=base.graph.tensor(OUTPUT, "weight") * slope[:, None],
+        bias=base.graph.tensor(OUTPUT, "bias") * slope + shift,
+    )
+    return qualified(base, inputs, Candidate(tensors, {}, changed, errors))
+
+
+def standardise(base: Base, target: Samples, source: Samples, piecewise: bool) -> tuple[Base, Report]:
+    """Map the new instrument's spectra to the old one's, from samples measured on both.
+
+    Where a pair has no lab value, the model's value for its source spectrum stands in.
+    """
+    if piecewise and len(base.schema.axis) < len(base.schema.inputs):
+        raise InputError("PDS needs a model whose inputs are all wavelengths. Use --strategy ds.")
+    new, old = _pairs(target, source)
+    labels = np.where(np.isnan(new.labels), old.labels, new.labels)
+    labels = np.where(np.isnan(labels), base.graph.evaluate(old.inputs), labels)
+    mappers = _pds_mappers() if piecewise else _ds_mappers(len(new))
+
+    def fitted(mapper: Mapper, rows: Mask) -> Graph:
+        return _behind(base.graph, mapper, new.inputs[rows], old.inputs[rows])
+
+    def held_out_errors(mapper: Mapper) -> Floats:
+        errors = np.empty(labels.shape)
+        for out in folds(labels, _FOLDS, 0):
+            errors[out] = fitted(mapper, ~out).evaluate(new.inputs[out]) - labels[out]
+        return errors
+
+    trials = {note: held_out_errors(mapper) for note, mapper in mappers.items()}
+    note = min(trials, key=lambda note: np.log(rmse(trials[note]) + 1e-30).mean())
+    errors, before = trials[note], base.graph.evaluate(new.inputs) - labels
+    accepted = clearly_smaller(errors, before).any() and not clearly_smaller(before, errors).any()
+    changes = {
+        name: TargetChange(len(new), float(rmse(before)[t]), float(rmse(errors)[t]), bool(accepted))
+        for t, name in enumerate(base.schema.targets)
+    }
+    if not accepted:
+        return base, Report(False, "The old calibration is kept: it is no worse.", changes, (note,))
+    mapped = replace(base, graph=fitted(mappers[note], np.ones(len(new), bool)))
+    everything = np.ones(labels.shape[1], bool)
+    candidate = qualified(mapped, new.inputs, Candidate({}, {}, everything, errors))
+    model = Model(mapped, Calibration(candidate.tensors, candidate.summaries))
+    result = replace(mapped, graph=model.graph, summaries=model.summaries)
+    return result, Report(True, "Standardised.", changes, (note,))
+
+
+def _pairs(target: Samples, source: Samples) -> tuple[Ledger, Ledger]:
+    if all(name is None for name in [*target.ids, *source.ids]):
+        if len(target) != len(source):
+            raise InputError(
+                f"without sample ids, rows are paired in order, but there are {len(source)} source "
+                f"and {len(target)} target rows. Name the id column with --id."
+            )
+        target, source = (replace(s, ids=list(range(len(s)))) for s in (target, source))
+    new, old = (
+        Ledger.of(s.inputs, s.labels, s.ids)
+        for s in (s.take(np.isfinite(s.inputs).all(axis=1)) for s in (target, source))
+    )
+    places = {key: row for row, key in enumerate(old.keys)}
+    shared = [row for row, key in enumerate(new.keys) if key in places]
+    if len(shared) < _FOLDS:
+        raise InputError(
+            f"standardisation needs {_FOLDS} samples measured on both instruments, but the files "
+            f"share {len(shared)} ids. Measure more, or use --strategy 6, which needs no pairs."
+        )
+    return new.take(np.array(shared)), old.take(np.array([places[new.keys[i]] for i in shared]))
+
+
+def _behind(graph: Graph, mapper: Mapper, new: Floats, old: Floats) -> Graph:
+    """`graph` with a mapping in front. Outlier distances stay on the raw input."""
+    name = f"{_NAME}{sum(op.slot == 'align' for op in graph.ops)}"
+    front = mapper(Graph(graph.ops[:1]), name, new.astype(np.float64), old.astype(np.float64))
+    rest = (
+        op
+        if op.name == DISTANCE
+        else replace(op, inputs=tuple(name if value == INPUT else value for value in op.inputs))
+        for op in graph.ops[1:]
+    )
+    return Graph((*front.ops, *rest), {**graph.tensors, **front.tensors})
+
+
+def _centred(graph: Graph, name: str, new: Floats) -> Graph:
+    centre, gain = new.mean(axis=0), np.ones(new.shape[1])
+    return graph.then("standardise", f"{name}_centred", "align", [INPUT], centre=centre, gain=gain)
+
+
+def _ds_mappers(pairs: int) -> dict[str, Mapper]:
+    def of_rank(rank: int) -> Mapper:
+        def mapper(graph: Graph, name: str, new: Floats, old: Floats) -> Graph:
+            # Keeping only the leading components stops the inverse from amplifying noise.
+            space, level = principal_components(new, rank), old.mean(axis=0)
+            model = DirectStandardization().fit(
+                space.scores @ space.directions, X_source=old - level
+            )
+            plain = {"activation": Activation.NONE}
+            return (
+                _centred(graph, name, new)
+                .then(
+                    "dense",
+                    f"{name}_scores",
+                    "align",
+                    [f"{name}_centred"],
+                    plain,
+                    weight=space.directions,
+                    bias=np.zeros(len(space.directions)),
+                )
+                .then(
+                    "dense",
+                    name,
+                    "align",
+                    [f"{name}_scores"],
+                    plain,
+                    weight=model.transform(space.directions).T,
+                    bias=level,
+                )
+            )
+
+        return mapper
+
+    return {f"DS with {rank} components": of_rank(rank) for rank in _DS_RANKS if rank < pairs}
+
+
+def _pds_mappers() -> dict[str, Mapper]:
+    def of_shape(half: int, components: int) -> Mapper:
+        def mapper(graph: Graph, name: str, new: Floats, old: Floats) -> Graph:
+            width = new.shape[1]
+            model = PiecewiseDirectStandardization(half, components, scale=False)
+            model.fit(new, X_source=old)
+            matrix = np.pad(np.nan_to_num(model.T_), ((half, half), (0, 0)))
+            taps = matrix[np.arange(width) + np.arange(2 * half + 1)[:, None], np.arange(width)]
+            graph = _centred(graph, name, new)
+            graph = graph.then("filter", f"{name}_band", "align", [f"{name}_centred"], taps=taps)
+            level = {"centre": -old.mean(axis=0), "gain": np.ones(width)}
+            return graph.then("standardise", name, "align", [f"{name}_band"], None, **level)
+
+        return mapper
+
+    return {
+        f"PDS with a window of {2 * half + 1} and {components} components": of_shape(half, components)
+        for half, components in _PDS_SHAPES
+    }
