@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyedge.files.dates import STAMP
 from pyedge.files.options import DecimalMark, ReadOptions
 from pyedge.names import name_key
 
+# Where pandas keeps text in Arrow arrays, Arrow's casts are ten times quicker than its own.
+ARROW_TEXT = getattr(pd.Series([""]).dtype, "storage", None) == "pyarrow"
 BLANKS = ("", "NA", "NaN", "nan")  # too ordinary to count in the notes
 
 # What historians, spreadsheets and people write where there is no value.
@@ -45,7 +48,7 @@ def is_state(cell: str) -> bool:
 
 def is_numeric(cell: str) -> bool:
     """Whether a cell is meant as a number, even if it cannot be read as it stands."""
-    cell = cell.translate(_LOOKALIKES)
+    cell = cell.translate(_LOOKALIKES).strip("()$€£% ").removesuffix("-")
     forms = (_PLAIN, *_GROUPED.values(), _CENSORED, _UNDETECTED)
     return any(form.fullmatch(cell) for form in forms) or cell.lower() in _TRUTH
 
@@ -57,7 +60,8 @@ def is_plain(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
     """The mark that most cells prove. `1,234` proves neither."""
     votes: Counter[DecimalMark] = Counter()
-    for cell in cells:
+    for text in cells:
+        cell = text if text.isascii() else text.translate(_LOOKALIKES)
         point, comma = cell.rfind("."), cell.rfind(",")
         if point == comma or _EITHER.fullmatch(cell):
             continue
@@ -70,6 +74,8 @@ def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
 def to_number(cell: str, mark: DecimalMark | None = None, *, proven: bool = False) -> float | None:
     """One number. `1,234` is 1234 only where the point is the `proven` mark."""
     cell = cell.translate(_LOOKALIKES)
+    if cell.endswith("-") and cell[0].isdigit():  # as SAP writes negatives
+        cell = "-" + cell[:-1]
     own, other = ",." if mark == "comma" else ".,"
     if other in cell and _EITHER.fullmatch(cell):
         return float(cell.replace(other, "")) if proven else None
@@ -124,6 +130,8 @@ def mostly_numeric(cells: pd.Series) -> bool:
     """Whether a text column is a damaged column of numbers rather than one of words."""
     texts = [str(cell).strip() for cell in cells.iloc[: 50 * _SAMPLE].dropna().iloc[:_SAMPLE]]
     texts = [text for text in texts if not is_state(text)]
+    if any(map(STAMP.fullmatch, texts[:1])):
+        return False
     return 2 * sum(is_numeric(t) or bool(_NEARLY.fullmatch(t)) for t in texts) > len(texts)
 
 

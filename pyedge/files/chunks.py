@@ -11,13 +11,12 @@ from pathlib import Path
 
 from pyedge.atomic import StrPath
 from pyedge.files import columns, historian, times
-from pyedge.files.delimited import Delimited, open_text, read_pieces
+from pyedge.files.delimited import Delimited, named_columns, open_text, read_pieces
 from pyedge.files.formats import files_in, opening, special_reader, tidied
 from pyedge.files.options import DEFAULTS, ReadOptions
 from pyedge.files.reader import finished, read_table
 from pyedge.files.spectra import runs_down
 from pyedge.files.table import Table
-from pyedge.names import name_key
 
 WHOLE_BYTES = 2**26  # up to here, one pass and one chunk
 CHUNK_CELLS = 2**21
@@ -70,8 +69,7 @@ def _streamable(files: list[Path], options: ReadOptions) -> list[Delimited]:
 
 def _pieces(texts: list[Delimited], options: ReadOptions, text: Collection[str]) -> Iterator[Table]:
     for file in texts:
-        names = {name_key(old): new for old, new in options.rename}
-        worded = [name for name in file.layout.names if names.get(name_key(name), name) in text]
+        worded = named_columns(file.layout, options, *text)
         with opening(file.source):
             for piece in read_pieces(file, CHUNK_CELLS, worded):
                 piece = columns.without_empty_rows(piece, options)

@@ -1,5 +1,6 @@
 """Mending one file's columns: names, empty rows, numbers and codes for no value."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyedge.errors import InputError
-from pyedge.files.cells import mostly_numeric, to_number, to_numbers
+from pyedge.files.cells import ARROW_TEXT, mostly_numeric, to_number, to_numbers
 from pyedge.files.layout import UNNAMED
 from pyedge.files.options import ReadOptions
 from pyedge.files.table import Table, listed
@@ -73,10 +74,14 @@ def without_empty_rows(table: Table, options: ReadOptions) -> Table:
     # The rows of a one-column file stand for those of another file, so the empty ones count.
     if options.keep_empty_rows or table.frame.shape[1] <= 1:
         return table
-    empty = table.frame.iloc[:, 0].isna().to_numpy().copy()
-    if empty.any():
-        empty[empty] = table.frame[empty].isna().all(axis=1).to_numpy()
-    return table.only(~empty)
+    frame = table.frame
+    rows = np.arange(len(frame))
+    for position in np.argsort([dtype.kind == "O" for dtype in frame.dtypes], kind="stable"):
+        cells = frame.iloc[:, position] if len(rows) == len(frame) else frame.iloc[rows, position]
+        rows = rows[(as_text(cells) if cells.dtype.kind == "O" else cells).isna()]
+        if not len(rows):
+            return table
+    return table.only(~np.isin(np.arange(len(frame)), rows))
 
 
 def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Table:
@@ -101,9 +106,9 @@ def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Tab
             if mostly_numeric(frame[column]):
                 flaws[column] = f"{table.place(parsed.row)}: {column} holds {parsed.fault}"
             frame[column] = as_text(frame[column])
-    for name in frame.columns[frame.dtypes != np.float64] if options.missing else ():
+    for name in frame.columns[frame.dtypes != np.float64]:
         if name not in roles:
-            frame[name] = frame[name].mask(frame[name].isin(options.missing))
+            frame[name] = _as_words(frame[name], options)
     fresh = [flaw for column, flaw in flaws.items() if column not in table.flaws]
     table = replace(table, frame=frame, flaws=flaws, notes=(*table.notes, *fresh[:5]))
     if censored:
@@ -113,13 +118,33 @@ def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Tab
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Text with no padding, and NaN where empty. Whole numbers lose their `.0`."""
+    if cells.dtype.kind == "i":
+        return _whole_as_text(cells)
     if cells.dtype.kind == "f":
         return cells.map("{:.15g}".format, na_action="ignore").astype(object)
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).map(str, na_action="ignore").astype(object)
     if cells.dtype == object and cells.isna().all():
         return cells
-    return cells.str.strip()
+    stripped = cells.str.strip()
+    return stripped.mask(empty) if (empty := stripped == "").any() else stripped
+
+
+def _as_words(cells: pd.Series, options: ReadOptions) -> pd.Series:
+    """Give a category one spelling, however its accents and spaces were stored."""
+    if options.missing:
+        cells = cells.mask(cells.isin(options.missing))
+    if cells.iloc[:1000].dropna().is_unique and len(cells) > 1000:  # dates or ids; spare the pass
+        return cells
+    words = cells.dropna().unique()
+    plain = {word: " ".join(unicodedata.normalize("NFC", word).split()) for word in words}
+    return cells if all(old == new for old, new in plain.items()) else cells.map(plain)
+
+
+def _whole_as_text(cells: pd.Series) -> pd.Series:
+    if not ARROW_TEXT:
+        return cells.astype(str)
+    return cells.astype("int64[pyarrow]").astype("string[pyarrow]").astype("str")
 
 
 def _without_codes(table: Table, options: ReadOptions, states: Counter[str]) -> Table:

@@ -1,11 +1,12 @@
 """Delimited text: its separator and decimal mark, and its rows, whole or in pieces."""
 
+import codecs
 import csv
 import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +21,9 @@ from pyedge.errors import InputError
 from pyedge.files import cells, limits
 from pyedge.files.layout import Layout, find_layout, is_value
 from pyedge.files.options import DecimalMark, ReadOptions
-from pyedge.files.table import Table, split_unit
-from pyedge.names import name_key
+from pyedge.files.table import Table, loose_key, spellings
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # by preference
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NO_SEPARATOR = "\x1f"
@@ -32,6 +32,7 @@ _FOOTER = re.compile(
     r"|end( of .*)?):?|```|\(?\d+ (rows|records).*|>+end .*|\x1a",
     re.IGNORECASE,
 )
+_WHOLE = re.compile(r"0|[1-9]\d*")
 _SAMPLE_BYTES = 2**20
 _HEAD_LINES = (40, 400)  # at least, at most
 _HEAD_CHARACTERS = 100_000
@@ -42,12 +43,14 @@ class Delimited:
     """A text file whose first rows have been understood."""
 
     source: str
-    open: Callable[[], IO[bytes]]
+    content: Path | bytes
     encoding: str
     separator: str
     decimal: DecimalMark | None
     layout: Layout
     worded: frozenset[str]  # columns that must reach the cell parser as text
+    inferred: frozenset[str]  # those of them that pandas will likely keep intact unasked
+    padded: bool  # whether spaces follow the separators
     notes: tuple[str, ...]
 
 
@@ -58,19 +61,19 @@ def encoding_of(path: Path, options: ReadOptions) -> str:
         sample = file.read(_SAMPLE_BYTES)
     while len(sample) > _SAMPLE_BYTES - 64 and not sample[-2:].isascii():
         sample = sample[:-2]  # end on a whole character
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99).best()
-    return best.encoding if best else "utf_8"
+    fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99)
+    return min((fit.encoding for fit in fits), key=_ENCODINGS.index, default="utf_8")
 
 
 def open_text(path: Path, options: ReadOptions) -> Delimited:
-    return understand(str(path), lambda: path.open("rb"), encoding_of(path, options), options)
+    return understand(str(path), path.absolute(), encoding_of(path, options), options)
 
 
 def understand(
-    source: str, opener: Callable[[], IO[bytes]], encoding: str, options: ReadOptions
+    source: str, content: Path | bytes, encoding: str, options: ReadOptions
 ) -> Delimited:
     with _reporting(source, encoding):
-        with opener() as file, io.TextIOWrapper(file, encoding) as text:
+        with _opened(content) as file, io.TextIOWrapper(file, encoding) as text:
             lines = _first_lines(source, text, options.header_line or 0)
         separator = _separator(lines, options)
         rows = _split(lines, separator)
@@ -84,20 +87,40 @@ def understand(
     notes = layout.notes
     if mark is None and separator == ";" and any("." in c and cells.is_plain(c) for c in sample):
         notes += ("a point is read as the decimal mark. If it marks thousands: --decimal comma.",)
-    roles = {name_key(name) for name in (options.id, options.batch, options.time) if name}
-    roles |= {name_key(old) for old, new in options.rename if name_key(new) in roles}
-    worded = {name for name in layout.names if roles & {name_key(name), _bare_key(name)}}
-    for row in data[:20]:
-        worded.update(
-            name
-            for name, cell in zip(layout.names[:300], row, strict=False)
-            if cell not in cells.BLANKS and not cells.is_plain(cell)
-        )
-    return Delimited(source, opener, encoding, separator, mark, layout, frozenset(worded), notes)
+    times = named_columns(layout, options, options.time)
+    worded = named_columns(layout, options, options.id, options.batch) | times
+    inferred = set()
+    for position, name in enumerate(layout.names[:300]):
+        head = [cell for row in data[:20] for cell in row[position : position + 1]]
+        if any(cell not in cells.BLANKS and not cells.is_plain(cell) for cell in head):
+            worded.add(name)
+            inferred.add(name)
+        elif name in times and all(map(_WHOLE.fullmatch, head)):
+            inferred.add(name)
+    padded = any(f"{separator} " in separator + line for line in lines)
+    return Delimited(
+        source,
+        content,
+        encoding,
+        separator,
+        mark,
+        layout,
+        frozenset(worded),
+        frozenset(inferred),
+        padded,
+        notes,
+    )
 
 
-def _bare_key(name: str) -> str:
-    return name_key(split_unit(name)[0])
+def named_columns(layout: Layout, options: ReadOptions, *wanted: str | None) -> set[str]:
+    """The columns that have these names, or will have once renamed."""
+    keys = {loose_key(name) for name in wanted if name}
+    keys |= {loose_key(old) for old, new in options.rename if loose_key(new) in keys}
+    return {name for name in (layout.names if keys else ()) if keys & spellings(name)}
+
+
+def _opened(content: Path | bytes) -> IO[bytes]:
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
 
 def _first_lines(source: str, text: IO[str], extra: int) -> list[str]:
@@ -185,19 +208,20 @@ def _reporting(source: str, encoding: str) -> Iterator[None]:
         ) from error
 
 
-def _arguments(text: Delimited, worded: Collection[str]) -> dict[str, Any]:
-    names = text.layout.names
+def _arguments(text: Delimited, forced: Collection[str]) -> dict[str, Any]:
+    names, worded = text.layout.names, text.worded.union(forced)
     return {
         "sep": r"\s+" if text.separator == " " else text.separator,
-        "encoding": text.encoding,
+        "encoding": codecs.lookup(text.encoding).name,
+        "compression": None,
         "header": None,
         "names": names,
         "index_col": False,
         "skiprows": text.layout.skip,
         "skip_blank_lines": False,  # keeps the line numbers
-        "skipinitialspace": True,
+        "skipinitialspace": text.padded,
         "decimal": "," if text.decimal == "comma" else ".",
-        "dtype": dict.fromkeys(worded, str),
+        "dtype": dict.fromkeys(forced, str),
         "keep_default_na": False,
         "na_values": {name: [""] if name in worded else cells.BLANKS for name in names},
     }
@@ -205,23 +229,29 @@ def _arguments(text: Delimited, worded: Collection[str]) -> dict[str, Any]:
 
 def read_whole(text: Delimited) -> Table:
     with _reporting(text.source, text.encoding):
-        frame = _read(text, text.worded)
-        # Words far down a column of numbers leave it half parsed; take it again as written.
-        if late := _unparsed(frame) - text.worded:
-            frame = _read(text, text.worded | late)
+        # Forcing a column to text takes pandas twice as long as finding that it is.
+        frame = _read(text, text.worded - text.inferred)
+        unsure = (_unparsed(frame) - text.worded) | text.inferred
+        if not all(name in text.worded and _is_intact(frame[name]) for name in unsure):
+            frame = _read(text, text.worded | unsure)
     return _as_table(text, frame, last=True)
 
 
-def _read(text: Delimited, worded: Collection[str]) -> pd.DataFrame:
-    with text.open() as file:
-        frame: pd.DataFrame = pd.read_csv(file, **_arguments(text, worded))
+def _is_intact(column: pd.Series) -> bool:
+    return column.dtype.kind == "i" or pd.api.types.infer_dtype(column) == "string"
+
+
+def _read(text: Delimited, forced: Collection[str]) -> pd.DataFrame:
+    # Given a path, pandas can read it on several threads.
+    file = text.content if isinstance(text.content, Path) else _opened(text.content)
+    frame: pd.DataFrame = pd.read_csv(file, **_arguments(text, forced))
     return frame
 
 
 def read_pieces(text: Delimited, cells_each: int, worded: Collection[str]) -> Iterator[Table]:
     rows = max(cells_each // len(text.layout.names), 1)
     arguments = _arguments(text, text.worded | set(worded))
-    with text.open() as file:
+    with _opened(text.content) as file:
         with _reporting(text.source, text.encoding):
             frames = pd.read_csv(file, chunksize=rows, low_memory=False, **arguments)
             frame = next(frames, None)
@@ -275,7 +305,7 @@ def _remarks(frame: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
 def _footer_rows(frame: pd.DataFrame) -> int:
     """How many last rows are totals or a closing remark."""
     count = 0
-    for back, row in enumerate(frame.iloc[:-13:-1, :20].to_numpy(object), 1):
+    for back, row in enumerate(frame.iloc[-12:, :20].to_numpy(object)[::-1], 1):
         label = next((str(cell).strip() for cell in row if not pd.isna(cell)), None)
         if label is not None:
             if not _FOOTER.fullmatch(label):

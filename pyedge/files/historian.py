@@ -17,7 +17,9 @@ from pyedge.files.options import ReadOptions
 from pyedge.files.table import Table, listed
 from pyedge.files.times import date_columns, first_cells, with_times
 
-_TAG = re.compile(r"(var|tag|point|item|signal|sensor|variable|parameter|channel)?[ _]?(name|id)?")
+_TAG = re.compile(
+    r"(var|tag|point|item|signal|sensor|variable|parameter|channel)[ _]?(name|id)?|name"
+)
 _VALUE = re.compile(r"(var|tag|real)?[ _]?(value|val)|wert|reading|result")
 _QUALITY = r"quality|validity|valid|status|flag|q"
 _UNIT = re.compile(r"(eng\w*[ _]?)?units?|uom")
@@ -52,6 +54,8 @@ def long_form(table: Table, options: ReadOptions) -> LongForm | None:
     values = [name for name in named(_VALUE) if name not in roles]
     time = table.find(options.time) or next(iter(date_columns(table) + named(_TIME)), None)
     if not tags or len(values) != 1 or time is None:
+        return None
+    if tags[0].lower() == "name" and table.frame[tags[0]].is_unique:  # a sheet of samples
         return None
     known = {*named(_TAG), *values, time, *named(_QUALITY), *named(_TIME), *roles}
     if any(
@@ -101,8 +105,7 @@ def widened(table: Table, form: LongForm, options: ReadOptions) -> Table:
         columns[name] = values.iloc[rows[at]].mask(at < 0).to_numpy()
         if form.unit and (stated := first_cells(frame[form.unit].iloc[rows])):
             units[name] = stated[0]
-    lines = tuple((source, numbers[first]) for source, numbers in table.lines)
-    wide = replace(table, frame=pd.DataFrame(columns), times=times[first], units=units, lines=lines)
+    wide = replace(table, frame=pd.DataFrame(columns), times=times[first], units=units, lines=())
     return wide.noting(
         f"one row for each tag and time became {len(first)} rows of {len(names)} tags."
         + (f" {held} cells hold their tag's last value." if held else "")

@@ -27,15 +27,16 @@ _OPUS_BLOCKS = {
     "rf": "single channel",
 }
 _OPUS_AXES = {"WN": "cm-1", "MI": "um", "NM": "nm"}
-_JCAMP_REPEAT = re.compile(r"[S-Zs]\d{6}")  # a few characters that unpack to a million points
+_JCAMP_REPEAT = re.compile(r"[S-Zs](\d{1,18})")  # repeats a value; the letter is the first digit
 
 
 def read_jcamp(path: Path, options: ReadOptions) -> Scans:
     jcamp = limits.library("jcamp", path)
     lines = path.read_text("latin-1").removeprefix("\xef\xbb\xbf").splitlines()
     lines = [line.partition("$$")[0].strip() for line in lines]
-    if any(_JCAMP_REPEAT.search(line) for line in lines if line[:1].isdigit()):
-        limits.check_shape(path, 1, 10**6)
+    data = " ".join(line for line in lines if line[:1].isdigit())
+    repeats = sum(10 ** len(digits) for digits in _JCAMP_REPEAT.findall(data))
+    limits.check(path, repeats, limits.MAX_REPEATS, "repeated points")
     for line in lines:
         if points := re.fullmatch(r"##NPOINTS\s*=\s*(\d{1,18})", line, re.IGNORECASE):
             limits.check_shape(path, 1, int(points[1]))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyedge.errors import InputError
 from pyedge.files.columns import as_text, without
 from pyedge.files.options import ReadOptions
-from pyedge.files.table import Table, listed, split_unit
+from pyedge.files.table import Table, listed, loose_key, spellings
 from pyedge.files.times import usual_step
 from pyedge.names import name_key
 
@@ -29,8 +29,7 @@ def is_lab(names: Iterable[str], rows: int, densest: int, options: ReadOptions) 
     """Whether columns are lab values: those with a target, or without targets, the very sparse."""
     if not options.targets:
         return rows * _LAB_RATIO <= densest
-    keys = {name_key(form) for name in names for form in (name, split_unit(name)[0])}
-    return any(name_key(target) in keys for target in options.targets)
+    return any(loose_key(t) in spellings(name) for name in names for t in options.targets)
 
 
 def _latest(
@@ -150,8 +149,8 @@ def name_columns(base: Table, other: Table, options: ReadOptions) -> tuple[str, 
     # Measured numbers match by chance, so only text and first columns are tried.
     pairs = [
         (left, right)
-        for left in ([ours] if ours else _name_candidates(base))
-        for right in _name_candidates(other)
+        for left in ([ours] if ours else _name_candidates(base, 20))
+        for right in _name_candidates(other, 3)
         if ours or name_key(left) == name_key(right)
     ]
     found = {
@@ -163,9 +162,9 @@ def name_columns(base: Table, other: Table, options: ReadOptions) -> tuple[str, 
     return best if best and counts[best] else None
 
 
-def _name_candidates(table: Table) -> list[str]:
+def _name_candidates(table: Table, replicates: int) -> list[str]:
     names = dict.fromkeys([table.frame.columns[0], *table.text_columns()])
-    return [n for n in names if table.frame[n].nunique() * 20 >= len(table.frame)]
+    return [n for n in names if table.frame[n].nunique() * replicates >= len(table.frame)]
 
 
 def joined_by_name(

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -20,7 +19,7 @@ Row = Sequence[str]
 UNNAMED = re.compile(r"column \d+")
 _SIMPLE_UNIT = r"""[kmµμunchdM]?(g|l|L|m|s|V|A|W|Wh|J|N|Nm|Pa|Hz|S|mol|bar[ag]?|t)[23²³]?
     |(?i:[°º]\ ?[cf]?|deg\ ?[cf]?|ppm|ppb|rpm|lpm|psi[ag]?|ph|a\.?u\.?|h|hrs?|hours?|min|sec|cm-1
-    |ntu|brix|units?|cp|gpm|1)|[KCF]|[\w.]*\ ?%.*"""
+    |ntu|brix|units?|cp|gpm|1)|[KCF$€£]|[\w.]*\ ?%.*"""
 _UNIT = re.compile(rf"\[.*\]|\(.*\)|(?:{_SIMPLE_UNIT})(?:/\w+)*", re.VERBOSE)
 _TYPE = re.compile(r"int\d*|float\d*|str|unicode|bool|NoneType|datetime")
 _JUDGED = 60  # columns; more only cost time
@@ -54,8 +53,9 @@ class _Body:
 
     def is_data(self, row: Row) -> bool:
         values, words = self.count(row)
-        remark = row[0].endswith(":") or row[0].startswith("# ")
-        return any(row) and not remark and (values > words or (not words and self.spans(row)))
+        return (
+            any(row) and not _is_remark(row) and (values > words or (not words and self.spans(row)))
+        )
 
     def spans(self, row: Row) -> bool:
         filled = sum(bool(row[c]) for c in self.used)
@@ -64,11 +64,14 @@ class _Body:
     def is_units(self, row: Row) -> bool:
         cells = [row[c] for c in self.valued if row[c] and not is_state(row[c])]
         units = sum(bool(_UNIT.fullmatch(cell)) and cell != "1" for cell in cells)
-        return units > 0 and 2 * units >= len(cells) and not _has_values(row)
+        numbers = _has_values([cell for cell in row if cell != "1" or units < 2])  # 1: no unit
+        return units > 0 and 2 * units >= len(cells) and not numbers
 
     def is_subheading(self, row: Row) -> bool:
         """Whether a row under the names describes them, and is not data with words for values."""
         words = [row[c] for c in self.valued if row[c] and not is_state(row[c])]
+        if len(self.used) > 1 and set(row) - {""} == {"-"}:  # units, of which none has one
+            return True
         if len(words) < 2 or _has_values(row):
             return self.is_units(row)
         unlabelled = not any(row[c] for c in self.used if c not in self.valued)
@@ -76,8 +79,12 @@ class _Body:
         return unlabelled or typed or len(set(words)) == len(words) or self.is_units(row)
 
 
+def _is_remark(row: Row) -> bool:
+    return row[0].endswith(":") or row[0].startswith(("# ", "```", "sep="))
+
+
 def _has_values(row: Row) -> bool:
-    return any(is_value(cell) for cell in row[:_JUDGED] if cell not in ("", "1"))
+    return any(is_value(cell) for cell in row[:_JUDGED] if cell)
 
 
 def _find_body(rows: Sequence[Row]) -> _Body:
@@ -87,7 +94,7 @@ def _find_body(rows: Sequence[Row]) -> _Body:
     valued = []
     for column in used:
         cells = [row[column] for row in late if row[column] and not is_state(row[column])]
-        if 2 * sum(map(is_value, cells)) >= len(cells):
+        if cells and 2 * sum(map(is_value, cells)) >= len(cells):
             valued.append(column)
     return _Body(used, valued)
 
@@ -95,7 +102,7 @@ def _find_body(rows: Sequence[Row]) -> _Body:
 def _is_axis(row: Row) -> bool:
     """Whether a row's numbers are the wavelengths of a header."""
     numbers = np.array([n for cell in row if (n := to_number(cell, proven=True)) is not None])
-    if len(numbers) < 3:
+    if len(numbers) < 3 or not np.isfinite(numbers).all():
         return False
     steps = np.diff(numbers)
     if numbers.min() >= 100 and ((steps > 0).all() or (steps < 0).all()):
@@ -114,6 +121,8 @@ def _find_names(rows: Sequence[Row], body: _Body) -> int | None:
         return spanning[0]
     if body.is_data(first) and (body.count(first)[1] or _is_axis(first)):
         return spanning[0]
+    if (after := _after_details(rows, body)) is not None:
+        return after
     # The header is in the last group of wordy rows before the data.
     group: list[int] = []
     gap = False
@@ -125,16 +134,31 @@ def _find_names(rows: Sequence[Row], body: _Body) -> int | None:
                 break
         elif body.spans(row):
             group, gap = [number] if gap else [*group, number], False
-    named = [n for n in group if not rows[n][0].endswith(":")] or group
+    named = [n for n in group if not _is_remark(rows[n])] or group
     named = named[:1] + [n for n in named[1:] if not body.is_units(rows[n])]
-    if len(body.used) <= 2:  # as narrow as "Operator, Ann" above it
+    named = [n for n in named if not _has_values(rows[n])] or named
+    if len(body.used) == 2:  # as narrow as "Operator, Ann" above it
         named.reverse()
     return max(named, key=lambda n: len({rows[n][c] for c in body.used} - {""}), default=None)
 
 
+def _after_details(rows: Sequence[Row], body: _Body) -> int | None:
+    """The header that follows pairs such as `Rows, 3` and an empty line."""
+    for number, row in enumerate(rows[: len(rows) // 2], 1):
+        if sum(map(bool, row)) > 2:
+            break
+        following, earlier = rows[number], rows[:number]
+        if any(row) or len(body.used) < 2 or following in earlier:
+            continue
+        wordy = body.spans(following) and not _has_values(following) and body.count(following)[1]
+        if wordy and any(map(body.is_data, earlier)):
+            return number
+    return None
+
+
 def _is_damaged(row: Row, above: Row, body: _Body) -> bool:
     """Whether a wordy row right under a header is a data row all the same."""
-    under_names = not _has_values(above) and not above[0].endswith(":")
+    under_names = not _has_values(above) and not _is_remark(above)
     sparse = len(body.used) > len(body.valued) and body.count(row)[1] < 2
     return under_names and sparse and not body.is_units(row)
 
@@ -165,13 +189,14 @@ def find_layout(source: str, first_rows: Sequence[Row], header_line: int | None)
     below = rows[at + 1 : skip]
     unit_row = next((row for row in reversed(below) if body.is_units(row)), [""] * width)
     qualifiers = [row for row in below if row is not unit_row]
-    above: Row = rows[at - 1] if at else []
-    groups = list(accumulate(above, lambda left, cell: cell or left))  # a group name spans cells
+    groups = list(rows[at - 1]) if at else []
+    for position in range(1, len(groups)):  # a group's name spans the blanks after it
+        groups[position] = groups[position] or groups[position - 1]
     names, renumbered = unique_names(_qualified(header, qualifiers[0] if qualifiers else groups))
     units = {
         name: unit
         for name, cell in zip(names, unit_row, strict=True)
-        if (unit := cell.strip("[]()- ") or split_unit(name)[1])
+        if (unit := cell.strip("[]()- ") or split_unit(name)[1]) and unit.lower() != "units"
     }
     return Layout(names, units, skip, tuple(header), (*notes, *renumbered))
 

@@ -24,7 +24,7 @@ _UNITS: dict[AxisUnit, str] = {
 }
 _PREFIX = r"x|band|nm|wl|wn|w|wave(?:length|number)?|spec(?:trum)?|nir|a|r|abs\w*?|refl\w*?"
 _HEADER = re.compile(
-    rf"({_PREFIX}|wr_raw|sample_raw)??[ _.]?(?:(\d+) ?\+ ?)?(\d+(?:[.,]\d*)?(?:e\+?\d+)?)"
+    rf"({_PREFIX}|wr_raw|sample_raw)??[ _.]?(?:(\d+) ?\+ ?)?(\d[\d.,]*(?:e\+?\d+)?)"
     r"[ _]*[(\[]?(nm|[uµμ]m|cm\^?[-\u207b.]?[1¹]|1/cm)?[)\]]?",
     re.IGNORECASE,
 )
@@ -127,8 +127,9 @@ def _from_rows(table: Table, options: ReadOptions, label: str) -> Table:
     for name in table.frame.columns.tolist():
         if match := _HEADER.fullmatch(name):
             key = (match[1] or "").lower(), (match[4] or "").lower()
-            position = axis_position(name) or float(match[3].replace(",", "."))
-            families.setdefault(key, {})[name] = position + int(match[2] or 0)
+            position = to_number(match[3], table.decimal, proven=True) if table.decimal else None
+            if (position := position or axis_position(match[3]) or to_number(match[3])) is not None:
+                families.setdefault(key, {})[name] = position + int(match[2] or 0)
     families = {key: family for key, family in families.items() if _is_spectrum(key, family)}
     if not families:
         return table
@@ -171,7 +172,7 @@ def runs_down(table: Table, options: ReadOptions) -> bool:
     if not unit and not headless:
         return False
     positions = [to_number(str(cell), table.decimal) for cell in table.frame[first].iloc[:500]]
-    axis = np.array([position for position in positions if position is not None])
+    axis = np.array([position for position in positions if position and position < np.inf])
     if len(axis) < max(_FEWEST_POINTS if unit else 16, len(positions) / 2):
         return False
     steps = np.diff(axis)
@@ -181,6 +182,8 @@ def runs_down(table: Table, options: ReadOptions) -> bool:
 
 def _from_columns(table: Table, options: ReadOptions) -> Table:
     first, *others = table.frame.columns.tolist()
+    remarks = set(table.text_columns()) - set(table.flaws)
+    others = [name for name in others if name not in remarks] or others
     label = f"{first} {table.units.get(first, '')}"
     label = label if axis_unit(label) else ""
     described = {name: f"{name} {table.units.get(name, '')}".strip() for name in others}

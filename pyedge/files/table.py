@@ -24,6 +24,16 @@ def split_unit(name: str) -> tuple[str, str]:
     return (match[1], (match[2] or match[3]).strip()) if match else (name, "")
 
 
+def loose_key(name: str) -> str:
+    """The same for `feed_rate`, `FeedRate` and `Feed Rate`, but not for `x1_2` and `x12`."""
+    return re.sub(r"(?<!\d)[ _]|[ _](?!\d)", "", name_key(name))
+
+
+def spellings(column: str) -> set[str]:
+    """The loose keys that a column answers to: with its unit and without."""
+    return {loose_key(column), loose_key(split_unit(column)[0])}
+
+
 def listed(names: Iterable[object], most: int = 5) -> str:
     """The first few names, for a message."""
     words = [str(name) for name in names]
@@ -70,6 +80,14 @@ class Table:
     def _columns(self) -> dict[str, str]:
         return {name_key(column): column for column in self.frame.columns.tolist()}
 
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for column in self.frame.columns.tolist():
+            for key in spellings(column) if not column[0].isdigit() else ():
+                found.setdefault(key, []).append(column)
+        return found
+
     def find(self, name: str | None) -> str | None:
         """The column of that name, whatever its case and spacing. Its unit may be left out."""
         if name is None:
@@ -77,8 +95,8 @@ class Table:
         key = name_key(name)
         if key in self._columns:
             return self._columns[key]
-        bare = [column for known, column in self._columns.items() if split_unit(known)[0] == key]
-        return bare[0] if len(bare) == 1 else None
+        alike = self._spellings.get(loose_key(name), [])
+        return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
         """As `find`, but an absent column is an error that suggests near names."""
@@ -113,6 +131,8 @@ class Table:
             if left < len(lines):
                 return f"{source}, line {lines[left]}"
             left -= len(lines)
+        if self.time_column and self.times is not None:  # a widened row has no one line
+            return f"{self.source}, at {self.frame[self.time_column].iloc[row]}"
         return f"{self.source}, row {row + 1}"
 
     def noting(self, *notes: str) -> "Table":

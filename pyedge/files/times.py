@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from pyedge.errors import InputError
 from pyedge.files import dates
-from pyedge.files.cells import is_numeric, to_number
+from pyedge.files.cells import ARROW_TEXT, is_numeric, to_number
 from pyedge.files.options import DateOrder, ReadOptions
 from pyedge.files.table import Table
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_ALONE = re.compile(r"[^:]*?(?=([ T]00:00(:00)?)?$)")
+_DOTTED_CLOCK = re.compile(r"([01]\d|2[0-3])\.[0-5]\d\.[0-5]\d")
 _DURATION = re.compile(r"hour|min|sec|step|\b[hs]\b", re.IGNORECASE)
 _EPOCH_SECONDS = (3e8, 5e9)  # 1979 to 2128
 _EXCEL_DAYS = (30_000, 60_000)  # 1982 to 2064
@@ -45,11 +46,23 @@ def _spelled(cells: pd.Series, form: re.Pattern[str]) -> bool:
 
 
 def date_columns(table: Table) -> list[str]:
-    return [name for name in table.text_columns() if _spelled(table.frame[name], dates.STAMP)]
+    dated = [name for name in table.text_columns() if _spelled(table.frame[name], dates.STAMP)]
+    return [name for name in dated if not _is_dotted_clock(table.frame[name])]
 
 
 def clock_columns(table: Table) -> list[str]:
-    return [name for name in table.text_columns() if _spelled(table.frame[name], dates.CLOCK)]
+    return [
+        name
+        for name in table.text_columns()
+        if _spelled(table.frame[name], dates.CLOCK) or _is_dotted_clock(table.frame[name])
+    ]
+
+
+def _is_dotted_clock(cells: pd.Series) -> bool:
+    """`18.00.00` is a time of day, where `18.03.04` is a date."""
+    sample = first_cells(cells)
+    clocks = all(map(_DOTTED_CLOCK.fullmatch, sample))
+    return clocks and any(dates.day_seconds(cell, "dmy") is None for cell in sample)
 
 
 def with_whole_stamps(table: Table, column: str) -> Table:
@@ -164,7 +177,8 @@ def time_zone(name: str) -> ZoneInfo:
 def _numbers(table: Table, column: str) -> NDArray[np.float64]:
     if table.decimal != "comma":
         with suppress(ValueError):
-            return table.frame[column].astype(np.float64).to_numpy()
+            cells = table.frame[column].astype("float64[pyarrow]" if ARROW_TEXT else "float64")
+            return np.asarray(cells.to_numpy(np.float64, na_value=np.nan), dtype=np.float64)
     return table.numbers(column)
 
 
@@ -179,8 +193,7 @@ def _stamps(
     first = dates.STAMP.fullmatch(next(iter(first_cells(cells)), ""))
     if quick and first and _ISO.match(first[0]):
         with suppress(ValueError):
-            stamps = pd.to_datetime(cells, format="ISO8601", utc=True, cache=False)
-            return _seconds(pd.DatetimeIndex(stamps)), np.full(len(cells), first[3] is not None)
+            return _iso(cells, zoned=bool(first[3])), np.full(len(cells), bool(first[3]))
     codes, distinct = pd.factorize(cells)
     times, zoned = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct) + 1, dtype=bool)
     for code, cell in enumerate(distinct.tolist()):
@@ -193,8 +206,15 @@ def _stamps(
     return times[codes], zoned[codes]
 
 
-def _seconds(stamps: pd.DatetimeIndex) -> NDArray[np.float64]:
-    since = stamps.tz_convert(None).to_numpy() - np.datetime64(0, "s")
+def _iso(cells: pd.Series, *, zoned: bool) -> NDArray[np.float64]:
+    if ARROW_TEXT and not zoned and not cells.hasnans:
+        return _seconds(cells.astype("timestamp[us][pyarrow]").to_numpy("datetime64[us]"))
+    stamps = pd.to_datetime(cells, format="ISO8601", utc=True, cache=False)
+    return _seconds(stamps.dt.tz_convert(None).to_numpy())
+
+
+def _seconds(stamps: NDArray[np.datetime64]) -> NDArray[np.float64]:
+    since = stamps - np.datetime64(0, "s")
     return np.asarray(since / np.timedelta64(1, "s"), dtype=np.float64)
 
 
@@ -223,7 +243,7 @@ def _localised(
 
     def in_utc(summer: bool) -> NDArray[np.float64]:
         placed = index.tz_localize(zone, ambiguous=np.full(len(wall), summer), nonexistent="NaT")
-        return np.where(local, _seconds(placed) + (wall - whole), wall)
+        return np.where(local, _seconds(placed.tz_convert(None).to_numpy()) + (wall - whole), wall)
 
     either = in_utc(True), in_utc(False)
     early, late = np.minimum(*either), np.maximum(*either)

@@ -45,7 +45,7 @@ def open_excel(path: Path, options: ReadOptions) -> Delimited:
     csv.writer(text, delimiter="\t").writerows(row + [""] * (width - len(row)) for row in rows)
     content = text.getvalue().encode()
     options = replace(options, separator="\t")
-    return understand(str(path), lambda: io.BytesIO(content), "utf_8", options)
+    return understand(str(path), content, "utf_8", options)
 
 
 def _sheet(path: Path, sheets: list[Any], options: ReadOptions) -> Any:

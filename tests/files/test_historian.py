@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from pyedge.errors import InputError
+
+
+def test_a_wincc_archive_becomes_a_column_for_each_tag(table):
+    got = table(
+        '"VarName";"TimeString";"VarValue";"Validity";"Time_ms"\n'
+        '"T1";"13/11/2025 10:00:00";20,5;1;45974416666,6\n'
+        '"P1";"13/11/2025 10:00:00";1,5;1;45974416666,6\n'
+        '"$RT_OFF$";"13/11/2025 10:02:00";0;2;45974418055,5\n'
+        '"T1";"13/11/2025 10:05:00";0;0;45974420138,8\n'
+        '"P1";"13/11/2025 10:05:00";1,75;1;45974420138,8\n'
+    )
+    assert list(got.frame) == ["TimeString", "T1", "P1"]
+    assert_array_equal(got.frame[["T1", "P1"]], [[20.5, 1.5], [np.nan, 1.75]])
+    assert np.diff(got.times) == 300
+    assert any("1 values count as missing" in note for note in got.notes)
+
+
+def test_tags_on_their_own_clocks_hold_but_a_target_does_not(table):
+    got = table(
+        "tag,time,value,units,quality\n"
+        "F,0,1,kg/h,Good\nF,2,Shutdown,kg/h,Good\nF,4,3,kg/h,Good\n"
+        "T,1,50,K,Good\nT,3,51,K,Uncertain\nlab,1,7,%,Good\n",
+        time="time",
+        targets=("lab",),
+    )
+    nan = np.nan
+    assert_array_equal(got.times, [0, 1, 2, 3, 4])
+    assert_array_equal(got.numbers("F"), [1, 1, nan, nan, 3])
+    assert_array_equal(got.numbers("T"), [nan, 50, 50, nan, nan])
+    assert_array_equal(got.numbers("lab"), [nan, 7, nan, nan, nan])
+    assert got.units == {"F": "kg/h", "T": "K", "lab": "%"}
+
+
+def test_a_tag_that_cannot_be_read_is_named_with_its_own_line(table):
+    got = table("tag,time,value\nA,0,1\nB,0,2\nA,1,3\nB,1,<4\n", time="time")
+    with pytest.raises(InputError, match="at 1: B holds '<4'"):
+        got.numbers("B")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "h,F,F Quality,T,T.Quality\n0,1,Good,5,Bad\n1,2,Bad,6,Good\n",
+        "h,F,F_status,T,T_status\n0,1,192,5,24\n1,2,0,6,192\n",
+        "h,F,Quality,T,Quality\n0,1,Good,5,Bad\n1,2,Bad,6,Good\n",
+    ],
+)
+def test_flags_beside_wide_columns_blank_their_values(table, text):
+    got = table(text)
+    assert list(got.frame) == ["h", "F", "T"]
+    assert_array_equal(got.frame, [[0, 1, np.nan], [1, np.nan, 6]])
+
+
+def test_measurements_named_like_flags_are_kept(table):
+    got = table("pump,pump_status,Quality\n5,0,Good\n6,1,Bad\n")
+    assert got.frame.to_dict("list") == {
+        "pump": [5, 6],
+        "pump_status": [0, 1],
+        "Quality": ["Good", "Bad"],
+    }
+
+
+def test_a_lab_sheet_is_not_taken_for_tags(table):
+    got = table("Name,Date,Result\nA,2024-01-01,5\nB,2024-01-02,6\n")
+    assert_array_equal(got.numbers("Result"), [5, 6])
