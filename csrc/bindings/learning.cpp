@@ -36,10 +36,10 @@ HeadTrainer make_trainer(const std::vector<GivenLayer>& given, bool adam, float 
                          float anchor_decay, int batch_size, uint64_t seed,
                          const GivenAlignment& marginal, const GivenAlignment& conditional) {
   std::vector<HeadLayer> layers;
-  for (const auto& [weight, bias, activation, trainable, rate_factor] : given) {
+  for (const auto& [weight, bias, activation, trainable, freedom] : given) {
     if (activation < 0 || activation > 3) throw py::value_error("unknown activation");
     layers.push_back({view(weight, "a weight", static_cast<int>(bias.size())), bias.data(),
-                      static_cast<Activation>(activation), trainable, rate_factor});
+                      static_cast<Activation>(activation), trainable, freedom});
   }
   return HeadTrainer(chosen_kernels(), layers,
                      {adam, momentum, anchor_decay, batch_size, seed, alignment(marginal),

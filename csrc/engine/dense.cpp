@@ -127,7 +127,7 @@ void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept
   Int8Product task = weights_.int8_product(rows, activation_, out.data, out.stride);
   task.left[0] = {groups, stride, groups_};
   task.row_scale = scales;
-  task.row_scale_step = 1;
+  task.shared_scale = false;
   if (sparse) {
     kernels_->multiply_sparse_int8(task, groups + stride);
   } else {

@@ -45,8 +45,8 @@ using FloatProduct = Product<float>;
 struct Int8Product : Product<int32_t> {
   const int32_t* start = nullptr;       // [width]: cancels the byte offset
   const float* column_scale = nullptr;  // [width]
-  const float* row_scale = nullptr;     // row r uses row_scale[r * row_scale_step]
-  int row_scale_step = 0;
+  const float* row_scale = nullptr;     // [rows], or one value if shared
+  bool shared_scale = true;
 };
 
 struct Range {

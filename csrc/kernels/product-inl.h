@@ -10,14 +10,15 @@ struct FloatArithmetic {
   using Sum = Floats;
   static constexpr int kSums = kRegisters * 3 / 4;
 
-  static Floats bias(const Task& task, int column) {
+  static Sum start(const Task& task, int column) {
     return task.bias ? load(task.bias + column) : Floats{};
   }
-  static Sum start(const Task& task, int column) { return bias(task, column); }
   static Sum add(Sum sum, float left, Sum right) { return sum + left * right; }
   static Floats finish(const Task&, Sum sum, int, int) { return sum; }
 };
 
+// kSharedScale: all rows have the first row's scale, which spares a product for each result.
+template <bool kSharedScale>
 struct Int8Arithmetic {
   using Task = Int8Product;
   using Sum = Ints;
@@ -26,27 +27,41 @@ struct Int8Arithmetic {
   static Sum start(const Task& task, int column) { return load<Ints>(task.start + column); }
   static Sum add(Sum sum, int32_t left, Sum right) { return dot4(sum, left - Ints{}, right); }
   static Floats finish(const Task& task, Sum sum, int row, int column) {
-    const Floats scale =
-        load(task.column_scale + column) * task.row_scale[row * task.row_scale_step];
+    const Floats scale = load(task.column_scale + column) * task.row_scale[kSharedScale ? 0 : row];
     return to_floats(sum) * scale + load(task.bias + column);
   }
 };
 
-// Works on a copy of the task so that stores to `out` cannot force its fields to be read again.
+// Every value is finished before any is stored, since a store would force scales to be read again.
 template <class Arithmetic, int kRows, int kVectors>
-inline void write_tile(const typename Arithmetic::Task task, int row, int column,
+inline void write_tile(const typename Arithmetic::Task& task, int row, int column,
                        const typename Arithmetic::Sum (&sums)[kRows][kVectors]) {
   const Floats floor = splat(task.activation == Activation::kRelu ? 0.0f : -__builtin_inff());
-  const int last_lanes = task.width - column - (kVectors - 1) * kLanes;
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
+  Floats values[kRows][kVectors];
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) {
-      const int at = column + v * kLanes;
-      const Floats value = maximum(floor, Arithmetic::finish(task, sums[r][v], row + r, at));
-      store_up_to(task.out + (row + r) * task.out_stride + at, value,
-                  v + 1 < kVectors ? kLanes : last_lanes);
+  for (int v = 0; v < kVectors; ++v) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      values[r][v] =
+          maximum(floor, Arithmetic::finish(task, sums[r][v], row + r, column + v * kLanes));
     }
+  }
+  const ptrdiff_t stride = task.out_stride;
+  float* out = task.out + row * stride + column;
+  const auto write = [&](int last_lanes) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r, out += stride) {
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        store_up_to(out + v * kLanes, values[r][v], v + 1 < kVectors ? kLanes : last_lanes);
+      }
+    }
+  };
+  const int last_lanes = task.width - column - (kVectors - 1) * kLanes;
+  if (last_lanes >= kLanes) {
+    write(kLanes);
+  } else {
+    write(last_lanes);
   }
 }
 
@@ -124,6 +139,11 @@ void multiply(const typename Arithmetic::Task& task) noexcept {
   activate_rows(task);
 }
 
+inline void multiply_int8(const Int8Product& task) noexcept {
+  if (task.shared_scale) return multiply<Int8Arithmetic<true>>(task);
+  multiply<Int8Arithmetic<false>>(task);
+}
+
 // A wide layer is bound by reading its weights, and after a ReLU about half need not be read.
 inline void multiply_sparse_int8(const Int8Product& task, int32_t* scratch) noexcept {
   const int32_t* groups = task.left[0].data;
@@ -144,10 +164,10 @@ inline void multiply_sparse_int8(const Int8Product& task, int32_t* scratch) noex
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
         if (v * kLanes % 16 == 0) __builtin_prefetch(ahead + v * kLanes);
-        sums[0][v] = Int8Arithmetic::add(sums[0][v], group, load<Ints>(right + v * kLanes));
+        sums[0][v] = Int8Arithmetic<true>::add(sums[0][v], group, load<Ints>(right + v * kLanes));
       }
     }
-    write_tile<Int8Arithmetic>(task, 0, column, sums);
+    write_tile<Int8Arithmetic<true>>(task, 0, column, sums);
   });
   activate_rows(task);
 }

@@ -9,7 +9,7 @@ extern const Kernels kKernels = {
     PYEDGE_ISA_NAME,
     kByteOffset,
     multiply<FloatArithmetic>,
-    multiply<Int8Arithmetic>,
+    multiply_int8,
     multiply_sparse_int8,
     dot_rows,
     activate,

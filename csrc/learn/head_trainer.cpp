@@ -33,10 +33,10 @@ HeadTrainer::HeadTrainer(const Kernels& kernels, const std::vector<HeadLayer>& l
     if (!layers_.empty())
       largest = std::max(largest, static_cast<size_t>(outputs) * padded(inputs));
     widest = std::max<size_t>(widest, outputs);
-    layers_.push_back({inputs, outputs, stride, given.activation, given.trainable,
-                       given.rate_factor, std::move(parameters), std::move(anchor),
-                       Buffer<float>(kept), Buffer<float>(kept), Buffer<float>(kept),
-                       Buffer<float>(batch * stride), Buffer<float>(batch * stride)});
+    layers_.push_back({inputs, outputs, stride, given.activation, given.trainable, given.freedom,
+                       std::move(parameters), std::move(anchor), Buffer<float>(kept),
+                       Buffer<float>(kept), Buffer<float>(kept), Buffer<float>(batch * stride),
+                       Buffer<float>(batch * stride)});
   }
   while (first_trainable_ < layer_count() && !layers_[first_trainable_].trainable) {
     ++first_trainable_;
@@ -208,7 +208,8 @@ void HeadTrainer::update(float rate) noexcept {
       kernels_.optimise(step, count, &layer.gradient[from], &layer.anchor[from],
                         &layer.parameters[from], &layer.mean[from], &layer.square[from]);
     };
-    apply(0, layer.inputs * layer.stride, rate * layer.rate_factor, options_.anchor_decay);
+    apply(0, layer.inputs * layer.stride, rate * layer.freedom,
+          options_.anchor_decay / (layer.freedom * layer.freedom));
     apply(layer.inputs * layer.stride, layer.stride, rate, 0);
   }
 }

@@ -14,7 +14,9 @@ struct HeadLayer {
   const float* bias;
   Activation activation;
   bool trainable;
-  float rate_factor;  // of its weights, relative to the biases
+  // The size of change expected in its weights. Their rate is times this, and their anchor decay
+  // over its square.
+  float freedom;
 };
 
 // One term of balanced distribution adaptation: weight * MMD^2(a batch's values, reference).
@@ -67,7 +69,7 @@ class HeadTrainer {
     int inputs, outputs, stride;
     Activation activation;
     bool trainable;
-    float rate_factor;
+    float freedom;
     Buffer<float> parameters, anchor, gradient, mean, square;
     Buffer<float> values, deltas;  // [batch, stride]
   };

@@ -13,13 +13,14 @@ from pyedge_export.writers import write_backbones
 _GATE_ROWS = 512
 
 
-def gate_base(base: Base, inputs: Floats) -> dict[str, Gate]:
+def gate_base(
+    base: Base, inputs: Floats, trusted: tuple[str, ...] | None = None
+) -> dict[str, Gate]:
     """Run the gate for a base whose graph is float, on validation rows."""
     rows = inputs[evenly(len(inputs), _GATE_ROWS)]
     summaries = base.summaries
-    return run_gates(
-        Validation(base.graph, rows, summaries["target.rmse"], summaries["target.spread"])
-    )
+    validation = Validation(base.graph, rows, summaries["target.rmse"], summaries["target.spread"])
+    return run_gates(validation, trusted)
 
 
 def compile_base(base: Base, inputs: Floats) -> Base:

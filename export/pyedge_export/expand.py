@@ -10,7 +10,7 @@ from pyedge.weights import is_int8
 from pyedge_export.builder import Builder, Value, Weights, positions_of
 
 # Up to this many bins, one matrix product pools faster than sliding averages and a gather.
-_FEW_BINS = 32
+_FEW_BINS = 64
 
 
 def expand(graph: Graph, builder: Builder, x: Value, source: str, result: str) -> Value:
@@ -56,7 +56,9 @@ def _scatter(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
         spread = b.square_root(b.mean(b.arithmetic("multiply", centred, centred)))
         return b.arithmetic("divide", centred, spread)
     slope = b.dense(centred, Weights(graph.tensor(op.name, "projection")[None]))
-    return b.arithmetic("add", b.arithmetic("divide", centred, slope), graph.tensor(op.name, "level"))
+    return b.arithmetic(
+        "add", b.arithmetic("divide", centred, slope), graph.tensor(op.name, "level")
+    )
 
 
 def _filter(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
@@ -82,6 +84,11 @@ def _concat(b: Builder, graph: Graph, op: Op, *parts: Value) -> Value:
 def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     x, weights = _vector(b, x), _weights(graph, op)
     non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
+    diagonal = np.diagonal(weights.rows)
+    if op.slot == "combine" and np.array_equal(weights.rows, np.diag(diagonal)):
+        return b.arithmetic(
+            "add", b.arithmetic("multiply", x, diagonal), graph.tensor(op.name, "bias")
+        )
     if not graph.has(op.name, "basis"):
         return b.activate(b.dense(x, weights, non_negative), op.activation)
     # As in the engine, a correction's basis joins the weights in one product.
@@ -109,23 +116,19 @@ def _separable(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     x, weights, count = _map(b, x), _weights(graph, op), op.attributes["branches"]
     filtered = [b.depthwise(x, graph.tensor(op.name, f"depthwise{i}")) for i in range(count)]
     pointwise, shortcut = np.hsplit(weights.rows, 2)
-    if ONE[0]:
+    if weights.scale is not None:  # one product, so that the inputs are quantised only once
         blocks = np.zeros((len(pointwise), count, x.channels), pointwise.dtype)
         outputs = np.arange(len(pointwise))
         blocks[outputs, outputs * count // len(outputs)] = pointwise
         rows = np.hstack([blocks.reshape(len(outputs), -1), shortcut])
         total = b.conv(b.concat([*filtered, x], "channels"), replace(weights, rows=rows))
         return b.activate(total, op.activation)
-    scales = [None] * count if weights.scale is None else np.split(weights.scale, count)
     branches = [
-        b.conv(part, Weights(rows, scale))
-        for part, rows, scale in zip(filtered, np.split(pointwise, count), scales, strict=True)
+        b.conv(part, Weights(rows))
+        for part, rows in zip(filtered, np.split(pointwise, count), strict=True)
     ]
     projected = b.conv(x, replace(weights, rows=shortcut))
     return b.activate(b.arithmetic("add", projected, b.concat(branches, "channels")), op.activation)
-
-
-ONE = [False]
 
 
 def _excite_pool(b: Builder, graph: Graph, op: Op, x: Value) -> Value:

@@ -61,13 +61,18 @@ def quantisable_layers(graph: Graph) -> tuple[str, ...]:
     )
 
 
-def run_gates(validation: Validation) -> dict[str, Gate]:
-    """The gate's result for float, for all int8 (if any layer can be), and for `auto`."""
+def run_gates(validation: Validation, trusted: tuple[str, ...] | None = None) -> dict[str, Gate]:
+    """The gate's result for float, for all int8 (if any layer can be), and for `auto`.
+
+    `auto` considers only the `trusted` layers, if given: those that passed on earlier rows.
+    """
     layers = quantisable_layers(validation.graph)
     gates = {"float": validation.measure(())}
     if not layers:
         return {**gates, "auto": gates["float"]}
     gates["int8"] = chosen = validation.measure(layers)
+    if trusted is not None and trusted != layers:
+        layers, chosen = trusted, validation.measure(trusted)
     if chosen.share > _AUTO_SHARE:
         # Widen the most harmful layer first, until what is left passes.
         order = sorted(layers, key=lambda layer: validation.measure((layer,), True).share)

@@ -30,7 +30,9 @@ class OnnxBuilder(Builder):
 
     def finish(self, output: Value, description: str) -> bytes:
         self._nodes.append(helper.make_node("Identity", [self._names[output.handle]], ["output"]))
-        result = helper.make_tensor_value_info("output", TensorProto.FLOAT, ["rows", output.channels])
+        result = helper.make_tensor_value_info(
+            "output", TensorProto.FLOAT, ["rows", output.channels]
+        )
         model = helper.make_model(
             helper.make_graph(self._nodes, "pyedge", self._inputs, [result], self._constants),
             opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -81,7 +83,8 @@ class OnnxBuilder(Builder):
         levels = self._node("QuantizeLinear", scaled, np.float32(1), np.uint8(0))
         sums = self._node("MatMulInteger", levels, weights.rows.T)
         sums = self._node("Cast", sums, to=TensorProto.FLOAT)
-        handle = self._node("Mul", sums, self._node("Mul", step, weights.scale))
+        # With the two scales multiplied first, ONNX Runtime fuses these and scales the bias too.
+        handle = self._node("Mul", self._node("Mul", sums, weights.scale), step)
         return Value(self._node("Add", handle, *bias) if bias else handle, len(weights.rows))
 
     def to_map(self, x: Value, positions: int) -> Value:

@@ -47,7 +47,9 @@ class TfliteBuilder(Builder):
                 for n, v in numbers
             ],
             signatureDefs=[
-                _table("SignatureDef", inputs=inputs, outputs=outputs, signatureKey="serving_default")
+                _table(
+                    "SignatureDef", inputs=inputs, outputs=outputs, signatureKey="serving_default"
+                )
             ],
         )
         builder = flatbuffers.Builder(1 << 16)

@@ -13,9 +13,9 @@ from pyedge.graph import OUTPUT, QUALIFIED, Member, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors, standardised
-from pyedge.recalibration.evidence import clearly_smaller, half_widths
+from pyedge.recalibration.evidence import clearly_smaller, half_widths, stated_rmse
 from pyedge.recalibration.head import HeadSettings, summarise_head, update_head
-from pyedge.recalibration.limits import follow_instrument
+from pyedge.recalibration.limits import follow_instrument, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS, update_linear
 from pyedge.recalibration.update import Update, Updater
 
@@ -44,7 +44,6 @@ def refit_members(
     members, spread = base.graph.members, base.summaries["target.spread"]
     y = standardised(labels, base.summaries)
     base_errors = base.graph.evaluate(inputs) - labels
-    enough = np.isfinite(labels).sum(axis=0) >= MIN_LABELS
     linear = {m.name: update_linear(base, m, inputs, y) for m in members if m.is_linear}
 
     def attempt(update: Updater) -> tuple[list[Update], Floats, Floats]:
@@ -54,14 +53,13 @@ def refit_members(
         return updates, shares, (blended(held_out, shares) - y) * spread
 
     updates, shares, errors = attempt(update_network or partial(update_head, settings=settings))
-    gains = enough & clearly_smaller(errors, base_errors)
-    changed = enough & (rmse(errors) < rmse(base_errors))
+    gains, changed = convincing(base, inputs, errors, base_errors), _smaller(errors, base_errors)
     if gains.any() and not changed.all():
         # Hidden layers serve every target, so only last layers can leave some exactly as they are.
         updates, shares, errors = attempt(
             partial(update_head, settings=replace(settings, layers=(-1,), bda=False))
         )
-        gains = changed = enough & clearly_smaller(errors, base_errors)
+        gains = changed = convincing(base, inputs, errors, base_errors)
     notes = tuple(f"{m.name}: {u.note}" for m, u in zip(members, updates, strict=True) if u.note)
     if not gains.any():
         return Candidate({}, {}, gains, errors, notes)
@@ -76,15 +74,33 @@ def refit_members(
     graph = base.graph.with_tensors(tensors)
     for member in members:
         if not member.is_linear:
-            summaries |= _moved_reference(base, member, summarise_head(graph, member, inputs), inputs)
+            summaries |= _moved_reference(
+                base, member, summarise_head(graph, member, inputs), inputs
+            )
     return qualified(base, inputs, Candidate(tensors, summaries, changed, errors, notes))
+
+
+def convincing(base: Base, inputs: Floats, errors: Floats, base_errors: Floats) -> Mask:
+    """For each target, whether held-out `errors` justify leaving the base."""
+    smaller = _smaller(errors, base_errors)
+    # If the inputs already show a new instrument, the lab values need not prove it again.
+    if is_other_instrument(base.graph, inputs):
+        return smaller
+    return smaller & clearly_smaller(errors, base_errors)
+
+
+def _smaller(errors: Floats, base_errors: Floats) -> Mask:
+    enough = np.isfinite(errors).sum(axis=0) >= MIN_LABELS
+    return np.asarray(enough & (rmse(errors) < rmse(base_errors)))
 
 
 def qualified(base: Base, inputs: Floats, candidate: Candidate) -> Candidate:
     """With intervals, limits and the stated error brought up to date."""
-    changed, errors = candidate.changed, candidate.errors
-    widths = np.where(changed, half_widths(errors), base.graph.tensor(QUALIFIED, "half_width"))
-    error = np.where(changed, rmse(errors), base.summaries["target.rmse"])
+    changed, errors, earlier = candidate.changed, candidate.errors, base.summaries["target.rmse"]
+    widths = np.where(
+        changed, half_widths(errors, earlier), base.graph.tensor(QUALIFIED, "half_width")
+    )
+    error = np.where(changed, stated_rmse(errors, earlier), earlier)
     return replace(
         candidate,
         tensors={

@@ -8,7 +8,7 @@ from pyedge.arrays import Floats, Mask
 from pyedge.metrics import rmse
 
 COVERAGE = 0.9
-_CONFIDENCE = 0.9
+TO_ACCEPT, TO_REFUSE = 0.975, 0.9  # the confidence needed for a change, and against one
 _CONFORMAL_ROWS = 30  # with fewer, an order statistic is too noisy
 
 
@@ -24,22 +24,28 @@ def student_quantile(probability: float, freedom: int) -> float:
     return z + sum(term / freedom**power for power, term in enumerate((*terms, last), 1))
 
 
-def clearly_smaller(errors: Floats, others: Floats) -> Mask:
+def clearly_smaller(errors: Floats, others: Floats, confidence: float = TO_ACCEPT) -> Mask:
     """For each target, whether `errors` are smaller than `others` by a paired, one-sided t-test."""
     verdicts = []
     for gains in (np.square(others, dtype=float) - np.square(errors, dtype=float)).T:
         known = gains[np.isfinite(gains)]
         doubt = known.std(ddof=1) / np.sqrt(len(known)) if len(known) > 1 else np.inf
         verdicts.append(
-            len(known) > 1 and known.mean() > doubt * student_quantile(_CONFIDENCE, len(known) - 1)
+            len(known) > 1 and known.mean() > doubt * student_quantile(confidence, len(known) - 1)
         )
     return np.array(verdicts, bool)
 
 
-def half_widths(errors: Floats) -> Floats:
+def stated_rmse(errors: Floats, earlier: Floats | float = 0.0) -> Floats:
+    """Few errors can be small by luck, so they never lower the `earlier` figure."""
+    few = np.isfinite(errors).sum(axis=0) < _CONFORMAL_ROWS
+    return np.where(few, np.fmax(rmse(errors), earlier), rmse(errors))
+
+
+def half_widths(errors: Floats, earlier: Floats | float = 0.0) -> Floats:
     """For each target, the half width of an interval that covers 90% of such errors."""
     widths = []
-    for column, spread in zip(np.abs(errors).T, rmse(errors), strict=True):
+    for column, spread in zip(np.abs(errors).T, stated_rmse(errors, earlier), strict=True):
         known = np.sort(column[np.isfinite(column)])
         if len(known) >= _CONFORMAL_ROWS:
             widths.append(known[int(np.ceil((len(known) + 1) * COVERAGE)) - 1])

@@ -18,6 +18,7 @@ from pyedge.kernels import default_bandwidths
 from pyedge.metrics import mean_error, rmse
 from pyedge.model import Base
 from pyedge.recalibration.components import Components, evenly, principal_components
+from pyedge.recalibration.limits import recentre
 from pyedge.recalibration.update import Update, folds
 from pyedge.weights import float_rows, is_int8, stored_rows
 
@@ -83,9 +84,18 @@ class CachedHead:
     ) -> _core.HeadTrainer:
         x, sums, y = self.coordinates[rows], self.sums[rows], labels[rows].astype(np.float32)
         layers = self._layers(settings)
-        unchanged = _trainer(layers, settings, Penalties(0.0), None)
-        if layers[-1][3]:  # most of a new instrument's error is a bias: start without it
-            shift = mean_error(y - unchanged.predict(x, sums))
+        # Most of a new instrument's effect is an offset, so training starts without it: the
+        # first layer's units where they were on the source, and no bias in the output.
+        if layers[0][3]:
+            layers[0] = (
+                layers[0][0],
+                self.reference.mean(axis=0) - sums.mean(axis=0),
+                *layers[0][2:],
+            )
+        if layers[-1][3]:
+            shift = mean_error(
+                y - _trainer(layers, settings, Penalties(0.0), None).predict(x, sums)
+            )
             layers[-1] = (layers[-1][0], layers[-1][1] + shift, *layers[-1][2:])
         trainer = _trainer(layers, settings, penalties, self._source() if settings.bda else None)
         batches = -(-len(x) // settings.batch_size)
@@ -115,9 +125,10 @@ class CachedHead:
                 for op in self.member.head[1:]
             ),
         ]
-        # Later layers have small trained weights, which a full-sized step would swamp.
+        # A new instrument changes the features, so the first layer does most of the adapting.
+        later = 0.1 if _is_trained(self.member, 0, settings) else 1.0
         return [
-            (*weights[i], op.activation, _is_trained(self.member, i, settings), 0.1 if i else 1.0)
+            (*weights[i], op.activation, _is_trained(self.member, i, settings), later if i else 1.0)
             for i, op in enumerate(self.member.head)
         ]
 
@@ -140,7 +151,9 @@ class CachedHead:
             weight = graph.tensor(op.name, "weight") + full
             return named(op.name, weight=weight, bias=bias - full @ self.span.centre)
         # The directions among the units in which the samples' sums changed most.
-        mix = principal_components(self.coordinates @ change.T, _CORRECTION_RANK, False).directions.T
+        mix = principal_components(
+            self.coordinates @ change.T, _CORRECTION_RANK, False
+        ).directions.T
         tensors = stored_rows(op.name, "basis", mix.T @ change @ directions, int8)
         basis = float_rows(graph.with_tensors(tensors), op.name, "basis")
         tensors |= named(op.name, mix=mix, bias=bias - mix @ (basis @ self.span.centre))
@@ -164,6 +177,8 @@ def update_head(
     spare = np.flatnonzero(~labelled)
     used = labelled.copy()
     used[spare[evenly(len(spare), max(32, labelled.sum()) if settings.bda else 0)]] = True
+    recentred = recentre(base.graph, member, inputs) if _is_trained(member, 0, settings) else {}
+    base = replace(base, graph=base.graph.with_tensors(recentred))
     head = CachedHead.of(base, member, base.graph.evaluate(inputs[used], member.features))
     y = labels[used]
     penalties, held_out = choose_penalties(head, y, settings)
@@ -175,7 +190,7 @@ def update_head(
     if settings.bda:
         note += f", MMD weights {penalties.marginal:g} (marginal) and {penalties.conditional:g}"
         note += " (conditional)"
-    return Update(predictions, tensors, note=note)
+    return Update(predictions, {**recentred, **tensors}, note=note)
 
 
 def choose_penalties(

@@ -14,7 +14,7 @@ from pyedge.ledger import Ledger
 from pyedge.metrics import rmse
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
-from pyedge.recalibration.evidence import clearly_smaller, gross_errors
+from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors
 from pyedge.recalibration.head import HeadSettings
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.report import Report, TargetChange
@@ -34,7 +34,9 @@ def recalibrate(
     ledger, notes = _extended_ledger(model, inputs, labels, ids)
     base, targets = model.base, model.schema.targets
     base_errors = base.graph.evaluate(ledger.inputs) - ledger.labels
-    gross = gross_errors(base_errors, base.summaries["target.rmse"], base.summaries["target.spread"])
+    gross = gross_errors(
+        base_errors, base.summaries["target.rmse"], base.summaries["target.spread"]
+    )
     notes += [
         f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of {_sample_name(ledger, row, inputs)}: "
         "it is far from what the other samples suggest. Check it."
@@ -88,7 +90,7 @@ def recalibrate(
 def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: Floats) -> bool:
     """A refit has more lab values behind it, so it gets the benefit of the doubt; the base none."""
     if candidate.tensors:
-        return not clearly_smaller(current_errors, errors).any()
+        return not clearly_smaller(current_errors, errors, TO_REFUSE).any()
     on_new_rows = np.where(np.isfinite(current_errors), errors, np.nan)
     return bool(np.nanmean(rmse(on_new_rows) / (rmse(current_errors) + 1e-30)) < 1)
 

@@ -73,7 +73,9 @@ def descend(
         for epoch in bar.track(range(1, schedule.epochs + 1), description=progress or ""):
             _set_training(network, epoch <= schedule.freeze_norms_at * schedule.epochs)
             total = torch.zeros((), device=device)
-            for index, rows in enumerate(torch.randperm(len(inputs)).to(device).tensor_split(batches)):
+            for index, rows in enumerate(
+                torch.randperm(len(inputs)).to(device).tensor_split(batches)
+            ):
                 if schedule.kind == "cosine":
                     done = (epoch - 1 + (index + 0.5) / batches) / schedule.epochs
                     share = min(done / 0.1, (1 + math.cos(math.pi * done)) / 2)

@@ -37,7 +37,12 @@ class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc
     def _settings(self) -> Settings: ...
 
     def fit(
-        self, X: Any, y: Any, *, axis: Sequence[float] | None = None, ids: Sequence[Any] | None = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        axis: Sequence[float] | None = None,
+        ids: Sequence[Any] | None = None,
     ) -> Self:
         """`axis` gives an array's wavelengths, and equal `ids` mark replicates of one sample."""
         samples = _samples(self._schema(X, y, axis), X, y, ids)

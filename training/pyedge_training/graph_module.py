@@ -62,7 +62,9 @@ class GraphModule(nn.Module):
 
     def _dense(self, op: Op, x: Tensor, prefix: str = "") -> Tensor:
         flat = x.permute(0, 2, 3, 1).flatten(1) if x.ndim == 4 else x
-        return functional.linear(flat, self._get(op, f"{prefix}weight"), self._get(op, f"{prefix}bias"))
+        return functional.linear(
+            flat, self._get(op, f"{prefix}weight"), self._get(op, f"{prefix}bias")
+        )
 
     def _conv(self, op: Op, x: Tensor) -> Tensor:
         length, stride = op.attributes["length"], op.attributes["stride"]

@@ -86,10 +86,14 @@ def _ridge(x: Floats, labels: Floats) -> _Ridge:
         centred, squares = y[known] - mean, np.maximum(space.singular**2, 1e-30)
         along = centred @ space.scores
         penalties = squares[0] * _PENALTIES[:, None]
-        misfit = np.maximum(centred @ centred - (along**2 / (squares + penalties)).sum(axis=1), 1e-12)
+        misfit = np.maximum(
+            centred @ centred - (along**2 / (squares + penalties)).sum(axis=1), 1e-12
+        )
         freedom = max(known.sum() - 1, 1)
         best = (np.log1p(squares / penalties).sum(axis=1) + freedom * np.log(misfit)).argmin()
         penalty = penalties[best, 0]
         weight = along / (squares + penalty) @ space.directions
-        fits.append((weight, mean - weight @ space.centre, penalty, misfit[best] / freedom / penalty))
+        fits.append(
+            (weight, mean - weight @ space.centre, penalty, misfit[best] / freedom / penalty)
+        )
     return _Ridge(*map(np.array, zip(*fits, strict=True)))

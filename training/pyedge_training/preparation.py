@@ -29,7 +29,9 @@ class Prepared:
 
 def parse_steps(text: str) -> tuple[str, ...]:
     """Steps from text such as `snv+d1` or `d2:21` (with a window), or `none`."""
-    steps = () if text.strip().lower() == "none" else tuple(text.lower().replace(" ", "").split("+"))
+    steps = (
+        () if text.strip().lower() == "none" else tuple(text.lower().replace(" ", "").split("+"))
+    )
     for step in steps:
         kind, colon, window = step.partition(":")
         is_window = kind in _FILTERS and window.isdecimal() and int(window) % 2 and int(window) > 2
@@ -99,12 +101,16 @@ def _apply(x: Prepared, step: str, name: str, samples: Samples) -> Prepared:
         order, share = _FILTERS[kind]
         window = int(given) if given else int(np.clip(points * share, 5, 31)) | 1
         if window >= points:
-            raise InputError(f"{step} needs more than {window} wavelengths, but there are {points}.")
+            raise InputError(
+                f"{step} needs more than {window} wavelengths, but there are {points}."
+            )
         # Centred first: a derivative of the raw level would lose float32's last digits.
         x = x.then("standardise", f"{name}_centred", centre=mean, gain=np.ones(points))
         return x.then("filter", name, taps=savgol_coeffs(window, 2, order, use="dot")[:, None])
     shape = mean - mean.mean()
-    reference = {"projection": shape / (shape @ shape), "level": [mean.mean()]} if kind == "msc" else {}
+    reference = (
+        {"projection": shape / (shape @ shape), "level": [mean.mean()]} if kind == "msc" else {}
+    )
     x = x.then("scatter", name, **reference)
     if (flat := np.flatnonzero(np.isnan(x.rows[:, 0]))).size:
         raise InputError(f"{samples.name(flat[0])} is a flat spectrum, which {kind} cannot scale.")

@@ -37,7 +37,9 @@ def frame_schema(
     for name in inputs:
         if name_key(name) in map(name_key, targets):
             raise InputError(f"{name} is a target, so it cannot be an input too.")
-    free = frame.iloc[:0, [i for i, name in enumerate(frame.columns) if name_key(name) not in taken]]
+    free = frame.iloc[
+        :0, [i for i, name in enumerate(frame.columns) if name_key(name) not in taken]
+    ]
     if free.shape[1] > _MAX_INPUTS:
         raise InputError(f"{source} has over {_MAX_INPUTS:,} columns. Is each sample a row?")
     places, axis = spectral_columns(free, source)

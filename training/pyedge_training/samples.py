@@ -42,7 +42,9 @@ class Samples:
 
     def take(self, chosen: Mask) -> "Samples":
         ids = [self.ids[row] for row in np.flatnonzero(chosen)]
-        return Samples(self.schema, self.inputs[chosen], self.labels[chosen], ids, self.rows[chosen])
+        return Samples(
+            self.schema, self.inputs[chosen], self.labels[chosen], ids, self.rows[chosen]
+        )
 
     def name(self, row: int) -> str:
         return f"row {self.rows[row] + 1}" if self.ids[row] is None else f"sample {self.ids[row]}"

@@ -69,7 +69,9 @@ def _spanning(spaces: list[Floats], count: int) -> Indices:
     blocks = [slice(start, start + _BLOCK) for start in range(0, rows, _BLOCK)]
 
     def distances(index: int, block: slice) -> Floats:
-        squares = norms[index][block, None] + norms[index] - 2 * spaces[index][block] @ spaces[index].T
+        squares = (
+            norms[index][block, None] + norms[index] - 2 * spaces[index][block] @ spaces[index].T
+        )
         return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
     sizes = [max(distances(i, b).max() for b in blocks) or 1.0 for i in range(len(spaces))]

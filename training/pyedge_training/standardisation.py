@@ -12,9 +12,9 @@ from pyedge.graph import DISTANCE, INPUT, OUTPUT, Activation, Graph, named
 from pyedge.ledger import Ledger
 from pyedge.metrics import rmse
 from pyedge.model import Base, Calibration, Model
-from pyedge.recalibration.candidate import Candidate, qualified
+from pyedge.recalibration.candidate import Candidate, convincing, qualified
 from pyedge.recalibration.components import principal_components
-from pyedge.recalibration.evidence import clearly_smaller
+from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.report import Report, TargetChange
 from pyedge.recalibration.update import folds
@@ -42,7 +42,7 @@ def refit_slope_bias(base: Base, inputs: Floats, labels: Floats) -> Candidate:
         leverage = 1 / len(x) + (x - x.mean()) ** 2 / ((x - x.mean()) ** 2).sum()
         residual = slope[target] * x + shift[target] - y
         errors[known, target] = residual / np.maximum(1 - leverage, 1e-6)  # leave-one-out
-    changed = clearly_smaller(errors, values - labels)
+    changed = convincing(base, inputs, errors, values - labels)
     if not changed.any():
         return Candidate({}, {}, changed, errors)
     slope, shift = np.where(changed, slope, 1), np.where(changed, shift, 0)
@@ -54,7 +54,9 @@ def refit_slope_bias(base: Base, inputs: Floats, labels: Floats) -> Candidate:
     return qualified(base, inputs, Candidate(tensors, {}, changed, errors))
 
 
-def standardise(base: Base, target: Samples, source: Samples, piecewise: bool) -> tuple[Base, Report]:
+def standardise(
+    base: Base, target: Samples, source: Samples, piecewise: bool
+) -> tuple[Base, Report]:
     """Map the new instrument's spectra to the old one's, from samples measured on both.
 
     Where a pair has no lab value, the model's value for its source spectrum stands in.
@@ -78,7 +80,8 @@ def standardise(base: Base, target: Samples, source: Samples, piecewise: bool) -
     trials = {note: held_out_errors(mapper) for note, mapper in mappers.items()}
     note = min(trials, key=lambda note: np.log(rmse(trials[note]) + 1e-30).mean())
     errors, before = trials[note], base.graph.evaluate(new.inputs) - labels
-    accepted = clearly_smaller(errors, before).any() and not clearly_smaller(before, errors).any()
+    accepted = convincing(base, new.inputs, errors, before).any()
+    accepted &= not clearly_smaller(before, errors, TO_REFUSE).any()
     changes = {
         name: TargetChange(len(new), float(rmse(before)[t]), float(rmse(errors)[t]), bool(accepted))
         for t, name in enumerate(base.schema.targets)
@@ -185,6 +188,8 @@ def _pds_mappers() -> dict[str, Mapper]:
         return mapper
 
     return {
-        f"PDS with a window of {2 * half + 1} and {components} components": of_shape(half, components)
+        f"PDS with a window of {2 * half + 1} and {components} components": of_shape(
+            half, components
+        )
         for half, components in _PDS_SHAPES
     }

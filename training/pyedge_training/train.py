@@ -61,7 +61,9 @@ def _usable(samples: Samples) -> tuple[Samples, tuple[str, ...]]:
     spectra = samples.inputs[:, :points]
     with np.errstate(invalid="ignore", over="ignore"):
         complete = (np.abs(samples.inputs) < 1e15).all(axis=1)
-        flat = spectra.std(axis=1) <= 2e-5 * np.abs(spectra.mean(axis=1)) if points > 1 else ~complete
+        flat = (
+            spectra.std(axis=1) <= 2e-5 * np.abs(spectra.mean(axis=1)) if points > 1 else ~complete
+        )
     labelled = np.isfinite(samples.labels).any(axis=1)
     notes = []
     for unusable, why in ((~complete, "missing inputs"), (complete & flat, "a flat spectrum")):

@@ -62,7 +62,9 @@ def transfer(
         if source is not None:
             base = _with_reference_from(base, source)
         refit = _refit(strategy, seed, progress)
-        tuned, report = recalibrate(Model(base), target.inputs, target.labels, target.ids, None, refit)
+        tuned, report = recalibrate(
+            Model(base), target.inputs, target.labels, target.ids, None, refit
+        )
         base = _merged(frozen_float_base(tuned))
     if not report.accepted:
         return model, report

@@ -24,7 +24,9 @@ class InceptionSettings:
 _PAPER = InceptionSettings(preprocess="none", rate=1e-3, split="kennard-stone", extended=False)
 PRESETS = {
     "default": InceptionSettings(),
-    "tablet": replace(_PAPER, kernels=(5, 9, 15, 3), bins=25, dropout=0.5, batch_size=128, epochs=300),
+    "tablet": replace(
+        _PAPER, kernels=(5, 9, 15, 3), bins=25, dropout=0.5, batch_size=128, epochs=300
+    ),
     "corn": replace(_PAPER, kernels=(3, 5, 13, 3), bins=256, batch_size=8, epochs=1000),
 }
 

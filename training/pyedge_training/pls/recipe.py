@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
 from pyedge.arrays import Floats, Indices
+from pyedge.errors import InputError
 from pyedge.metrics import rmse
 from pyedge.recalibration.components import evenly
 from pyedge_training.assembly import TrainedMember
@@ -27,11 +28,17 @@ class PlsSettings:
     preprocess: str | None = None  # by default, searched
     components: int | None = None  # likewise
 
+    def __post_init__(self) -> None:
+        if self.components is not None and self.components < 1:
+            raise InputError(f"PLS needs at least 1 component, not {self.components}.")
+
 
 def train_pls(samples: Samples, labels: Floats, settings: PlsSettings, seed: int) -> TrainedMember:
     preprocess = settings.preprocess or _best_preprocessing(samples, labels, settings, seed)
     prepared = prepare("pls", samples, parse_steps(preprocess), autoscale=False)
-    held_out, counts = cross_validate(prepared.rows, labels, samples.groups, seed, settings.components)
+    held_out, counts = cross_validate(
+        prepared.rows, labels, samples.groups, seed, settings.components
+    )
     fits = [_paths(prepared.rows, y, count) for y, count in zip(labels.T, counts, strict=True)]
     weight, bias = (np.array([fit[part][-1] for fit in fits]) for part in (0, 1))
     note = f"PLS with {', '.join(map(str, counts))} components, preprocessing {preprocess}"
@@ -50,7 +57,9 @@ def cross_validate(
             weights, biases = _paths(x[~out], y[~out], most)
             by_count[out] = x[out] @ weights.T + biases
         errors = rmse(by_count - y[:, None])
-        counts.append(most if components else 1 + int((errors <= _TOLERANCE * errors.min()).argmax()))
+        counts.append(
+            most if components else 1 + int((errors <= _TOLERANCE * errors.min()).argmax())
+        )
         held_out[:, target] = by_count[:, counts[-1] - 1]
     return held_out, counts
 

@@ -1,0 +1,31 @@
+"""Accuracy on a folder of tasks: train on the source, move to the target, score the test rows.
+
+python benchmarks/accuracy.py TASKS [--task NAME]... [--seeds N] [--paper]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import spectra_accuracy
+from tasks import tasks_in
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path)
+    parser.add_argument("--task", action="append", help="only this task; repeatable")
+    parser.add_argument("--seeds", type=int, default=3, help="for the default models")
+    parser.add_argument("--paper", action="store_true", help="also the papers' comparisons")
+    parser.add_argument("--cache", type=Path, help="keep trained models here between runs")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = arguments.cache or Path(scratch)
+        if spectra := tasks_in(arguments.tasks, cache, arguments.task, "spectra"):
+            spectra_accuracy.defaults(spectra, arguments.seeds)
+            if arguments.paper:
+                spectra_accuracy.beside_the_paper(spectra)
+
+
+if __name__ == "__main__":
+    main()

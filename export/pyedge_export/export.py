@@ -1,0 +1,104 @@
+"""What `pyedge export` does: one precision, gated, in three formats."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pyedge.arrays import Floats
+from pyedge.atomic import StrPath, write_bytes
+from pyedge.errors import InputError
+from pyedge.model import Base, Gate, Model
+from pyedge.model_file import pack
+from pyedge.recalibration.policy import recalibrate
+from pyedge.weights import int8_layers
+from pyedge_export.compiling import at_precision, float_weights, gate_base
+from pyedge_export.freezing import frozen_float_base
+from pyedge_export.report.pages import export_page
+from pyedge_export.writers import BUILDERS, write_standalone
+
+PRECISIONS = ("auto", "int8", "float")
+
+
+@dataclass(frozen=True)
+class Export:
+    model: Model
+    gate: Gate
+    sizes: dict[str, int]  # by file name
+
+
+def export(
+    model: Model,
+    folder: StrPath,
+    precision: str = "auto",
+    data: Floats | None = None,
+    keep_ledger: bool = False,
+) -> Export:
+    """Write model.pyedge, model.onnx, model.tflite and report.html.
+
+    The gate runs again on raw inputs `data`, and on the rows of a recalibration. The calibration
+    is frozen into the base, unless `keep_ledger`.
+    """
+    if precision not in PRECISIONS:
+        raise InputError(f"there is no precision {precision!r}. Use {', '.join(PRECISIONS)}.")
+    frozen = frozen_float_base(model)
+    gates = _gates(model, frozen, data)
+    gate = _passed_gate(model, gates, precision)
+    # Other precisions need the float weights, which stay on the bench.
+    kept = {"auto": gate, precision: gate}
+    result = Model(at_precision(replace(frozen, gates=kept), gate))
+    if keep_ledger and model.calibration.ledger is not None:
+        result = _with_ledger(model, kept, gate)
+
+    schema = result.schema
+    description = json.dumps({"inputs": schema.inputs, "targets": schema.targets})
+    files = {"model.pyedge": pack(result)}
+    files |= {
+        f"model.{name}": write_standalone(result.graph, name, description) for name in BUILDERS
+    }
+    sizes = {name: len(content) for name, content in files.items()}
+    files["report.html"] = export_page(result, gate, files).encode()
+    for name, content in files.items():
+        write_bytes(Path(folder) / name, content)
+    return Export(result, gate, sizes)
+
+
+def _gates(model: Model, frozen: Base, data: Floats | None) -> dict[str, Gate]:
+    earlier, ledger = model.base.gates, model.calibration.ledger
+    parts = [ledger.inputs] if ledger is not None and model.calibration.tensors else []
+    if data is not None:
+        parts.append(data[np.isfinite(frozen.graph.evaluate(data)).all(axis=1)])
+        if not len(parts[-1]):
+            raise InputError("--data has no row with a complete set of inputs to run the gate on.")
+    if not parts:
+        return dict(earlier)
+    again = gate_base(frozen, np.concatenate(parts), earlier["auto"].int8_layers)
+    return {name: again[name] if gate.passed else gate for name, gate in earlier.items()}
+
+
+def _passed_gate(model: Model, gates: dict[str, Gate], precision: str) -> Gate:
+    if precision not in gates:
+        if "float" in gates and model.base.float_graph is None and not int8_layers(model.graph):
+            why = "this model has no layer in int8, and none that was gated for it"
+        else:
+            why = "an exported file keeps only its own precision. Export the trained file instead"
+        raise InputError(f"{precision} was never gated: {why}. Or use --precision auto.")
+    gate = gates[precision]
+    if not gate.passed:
+        raise InputError(
+            f"{precision} fails the accuracy gate: it differs from the float model by "
+            f"{gate.share:.2f} times the limit. Use --precision auto, which keeps the layers that "
+            "break it in float."
+        )
+    return gate
+
+
+def _with_ledger(model: Model, gates: dict[str, Gate], gate: Gate) -> Model:
+    """The same ledger on the exported base, refitted if the precision has changed under it."""
+    base, ledger = model.base, model.calibration.ledger
+    assert ledger is not None
+    exported = at_precision(replace(base, graph=float_weights(base), gates=gates), gate)
+    if gate.int8_layers == int8_layers(base.graph):
+        return Model(exported, model.calibration)
+    return recalibrate(Model(exported), ledger.inputs, ledger.labels, ledger.keys)[0]

@@ -1,0 +1,93 @@
+"""The export report and the evaluation report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+import jinja2
+
+from pyedge.description import inputs_in_words, layers, with_unit
+from pyedge.evaluation import Evaluation
+from pyedge.kernels import instruction_set
+from pyedge.known_answers import synthetic_inputs
+from pyedge.model import Gate, Model
+from pyedge.runtimes import RUNNERS
+from pyedge.sensor import Sensor
+from pyedge.tables import Grid, gate_grid, latency_grid, layer_grid, score_grid
+from pyedge.timing import Latency, in_turn, time_calls
+from pyedge_export.report.plots import data_address, parity_figure
+
+_RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    grid: Grid | None = None
+    pictures: Mapping[str, str] = field(default_factory=dict)  # addresses by description
+
+
+def export_page(model: Model, gate: Gate, contents: Mapping[str, bytes]) -> str:
+    rows = list(synthetic_inputs(model.graph, 32)[:, None])
+    calls = {"model.pyedge, native engine": in_turn(Sensor(model).predict, rows)}
+    for name, make_runner in RUNNERS.items():
+        runner = make_runner(contents[f"model.{name}"])
+        calls[f"model.{name}, {_RUNTIMES[name]}"] = in_turn(runner, rows)
+    sizes = Grid(("File", "Size, kB"), [(n, f"{len(c) / 1e3:,.0f}") for n, c in contents.items()])
+    gate_text = (
+        f"The RMS difference from the float model on {gate.rows} rows, in each target's own units. "
+        "The limit is 20% of the float model's RMSE, which adds about 2% to the error."
+    )
+    return _page(
+        "Export report",
+        [
+            _model_section(model),
+            Section("Accuracy gate", [gate_text], gate_grid(model, gate)),
+            latency_section(time_calls(calls, 0.1)),
+            Section("Files", ["model.pyedge also holds summaries for recalibration."], sizes),
+            Section("Layers", (), layer_grid(layers(model.graph))),
+        ],
+    )
+
+
+def evaluation_page(
+    model: Model, evaluations: Mapping[str, Evaluation], title: str, more: Sequence[Section] = ()
+) -> str:
+    """One or more evaluations of the same targets, side by side."""
+    sections = []
+    for index, target in enumerate(model.schema.targets):
+        series = {
+            n: (e.labels[:, index], e.readings.value[:, index]) for n, e in evaluations.items()
+        }
+        scores = {name: e.scores[target] for name, e in evaluations.items()}
+        name = with_unit(model.schema, target)
+        picture = data_address(parity_figure(name, series))
+        sections.append(Section(name, (), score_grid(scores), {f"Parity of {target}": picture}))
+    statuses = [f"{name}: {e.statuses}." for name, e in evaluations.items()]
+    terms = (
+        "Bias is predicted minus lab, and SEP the spread around it. Slope is of lab values on "
+        "predictions. RPD is the lab values' spread over SEP. Coverage is of the 90% interval."
+    )
+    sections += [Section("Status of the rows", statuses), *more, _model_section(model)]
+    return _page(title, [*sections, Section("Terms", [terms])])
+
+
+def latency_section(latencies: Mapping[str, Latency]) -> Section:
+    text = (
+        "One simulated row at a time from Python, on one thread of the machine that made this "
+        f"report ({instruction_set()} kernels). Run pyedge bench on the device for its figures."
+    )
+    return Section("Latency", [text], latency_grid(latencies))
+
+
+def _model_section(model: Model) -> Section:
+    pairs = zip(model.schema.targets, model.rmse, strict=True)
+    errors = ", ".join(f"{with_unit(model.schema, target)} {error:.4g}" for target, error in pairs)
+    lines = [f"Inputs: {inputs_in_words(model.schema)}", f"Validation RMSE: {errors}"]
+    return Section("Model", [*lines, *model.base.history])
+
+
+def _page(title: str, sections: Sequence[Section]) -> str:
+    source = files(__package__).joinpath("page.html").read_text("utf-8")
+    return str(jinja2.Template(source, autoescape=True).render(title=title, sections=sections))

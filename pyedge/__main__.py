@@ -1,0 +1,3 @@
+from pyedge.cli.main import main
+
+main()

@@ -1,0 +1,30 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pyedge.errors import InputError
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .pyedge file.")]
+DataPaths = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files of readings.")]
+ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+Backend = Annotated[str, typer.Option(help="auto, native, onnxruntime or litert.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Equal seeds give equal models.")]
+IdColumn = Annotated[str | None, typer.Option("--id", help="The column of sample names.")]
+LabelsPath = Annotated[Path | None, typer.Option(help="A separate file of lab values.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before any long work, an output that would destroy an input or cannot be a file."""
+    if output is None or not output.exists():
+        return
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file to write.")
+    for path in inputs:
+        if path is not None and path.exists() and output.samefile(path):
+            raise InputError(
+                f"{output} is also an input, and would be lost. Write to another name."
+            )

@@ -1,0 +1,159 @@
+"""Commands that need the [train] extra."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pyedge
+from pyedge.cli.arguments import (
+    DataPaths,
+    IdColumn,
+    LabelsPath,
+    ModelOutput,
+    ModelPath,
+    Seed,
+    check_output,
+)
+from pyedge.cli.reading import with_read_options
+from pyedge.cli.showing import show_grid, show_notes
+from pyedge.errors import InputError
+from pyedge.files import ReadOptions
+
+_TUNING = "Tuning"
+
+
+def _tuning(text: str, *flags: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(*flags, help=text, rich_help_panel=_TUNING)
+    return option
+
+
+@with_read_options
+def train(
+    data: DataPaths,
+    target: Annotated[list[str], typer.Option(help="A column of lab values. Repeatable.")],
+    output: ModelOutput,
+    reading: ReadOptions,
+    id_column: IdColumn = None,
+    labels: LabelsPath = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input", help="An input beside a spectrum, or one of a table's. Repeatable."
+        ),
+    ] = None,
+    wavelengths: Annotated[
+        str | None, typer.Option("--range", metavar="LOW:HIGH", help="Use only these wavelengths.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="auto, inception, cnn or pls.")] = "auto",
+    seed: Seed = 0,
+    keep_outliers: Annotated[
+        bool, _tuning("Train on the samples that screening names, too.", "--keep-outliers")
+    ] = False,
+    preset: Annotated[str | None, _tuning("The paper's settings: corn or tablet.")] = None,
+    preprocess: Annotated[
+        str | None, _tuning("none, or snv, msc, smooth, d1, d2 joined as in snv+d1:15.")
+    ] = None,
+    split: Annotated[str | None, _tuning("Validation rows: random, kennard-stone or spxy.")] = None,
+    epochs: Annotated[int | None, _tuning("The most epochs to train a network.")] = None,
+    components: Annotated[int | None, _tuning("PLS components; else cross-validated.")] = None,
+) -> None:
+    """Train a model, quantise it as far as the accuracy gate allows, and save it."""
+    from pyedge.cli.training_data import read_training_data
+    from pyedge.description import inputs_in_words, with_unit
+    from pyedge.model_file import write_model
+    from pyedge.weights import int8_layers
+    from pyedge_training.methods import Tuning, settings_for
+    from pyedge_training.train import train as train_model
+
+    check_output(output, labels, *data)
+    reading = replace(reading, id=id_column, targets=tuple(target))
+    samples = read_training_data(data, reading, labels, inputs or [], wavelengths)
+    schema = samples.schema
+    settings = settings_for(method, schema, Tuning(preset, epochs, preprocess, split, components))
+    print(f"Read {len(samples):,} rows of {schema.kind}. Inputs: {inputs_in_words(schema)}.")
+    print(f"Targets: {', '.join(schema.targets)}." + (f" Id: {schema.id}." if schema.id else ""))
+    training = train_model(samples, settings, seed, keep_outliers, sys.stderr.isatty())
+    model = training.model
+    write_model(model, output)
+    show_notes(training.notes)
+    if training.outliers:
+        fate = "kept" if keep_outliers else "left out; --keep-outliers keeps them"
+        print(f"Outlying samples ({fate}):", *training.outliers[:20], sep="\n  ")
+        if len(training.outliers) > 20:
+            print(f"  and {len(training.outliers) - 20} more")
+    print(*model.base.history, sep="\n  ")
+    for name, error in zip(schema.targets, model.rmse, strict=True):
+        print(f"Validation RMSE of {with_unit(schema, name)}: {error:.4g}")
+    print(f"Wrote {output}. Layers in int8: {', '.join(int8_layers(model.graph)) or 'none'}.")
+
+
+@with_read_options
+def transfer(
+    model: ModelPath,
+    data: DataPaths,
+    output: ModelOutput,
+    reading: ReadOptions,
+    source: Annotated[
+        Path | None, typer.Option(help="The old instrument's data, which ds and pds need.")
+    ] = None,
+    strategy: Annotated[
+        str,
+        typer.Option(
+            help="1 no change, 2 all layers, 3 first FC layer, 4 last FC layer, 5 both, "
+            "6 both with BDA; or ds, pds, slope-bias."
+        ),
+    ] = "6",
+    labels: LabelsPath = None,
+    id_column: IdColumn = None,
+    seed: Seed = 0,
+) -> None:
+    """Move a model to a new instrument, keeping the old one unless the result is better."""
+    from pyedge.cli.loading import read_for
+    from pyedge.cli.training_data import samples_of
+    from pyedge.model_file import write_model
+    from pyedge_training.transfer import transfer as transfer_model
+
+    check_output(output, source, labels, *data)
+    old = pyedge.load(model).model
+    schema = replace(old.schema, id=id_column or old.schema.id)
+    table = read_for(schema, data, reading, labels)
+    if id_column:
+        table.require(id_column)
+    target = samples_of(table, schema, labelled=strategy.lower() not in ("1", "ds", "pds"))
+    earlier = samples_of(read_for(schema, [source], reading), schema, False) if source else None
+    new, report = transfer_model(old, target, earlier, strategy, seed, sys.stderr.isatty())
+    write_model(new, output)
+    print(report)
+    print(f"Wrote {output}.")
+
+
+@with_read_options
+def export(
+    model: ModelPath,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
+    reading: ReadOptions,
+    precision: Annotated[str, typer.Option(help="auto, int8 or float.")] = "auto",
+    data: Annotated[Path | None, typer.Option(help="Rows on which to run the gate again.")] = None,
+    keep_ledger: Annotated[
+        bool, typer.Option("--keep-ledger", help="Include the device's own lab samples.")
+    ] = False,
+) -> None:
+    """Write model.pyedge, model.onnx, model.tflite and report.html for a device."""
+    from pyedge.cli.loading import inputs_of, read_for
+    from pyedge.tables import gate_grid
+    from pyedge_export.export import export as export_model
+
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file. Name a folder to write to.")
+    check_output(output / "model.pyedge", model)
+    loaded = pyedge.load(model).model
+    rows = inputs_of(read_for(loaded.schema, [data], reading), loaded.schema) if data else None
+    result = export_model(loaded, output, precision, rows, keep_ledger)
+    print(f"Layers in int8: {', '.join(result.gate.int8_layers) or 'none'}.")
+    print(f"The accuracy gate passed on {result.gate.rows} rows (RMS difference from float):")
+    show_grid(gate_grid(result.model, result.gate))
+    sizes = ", ".join(f"{name} ({size / 1e3:,.0f} kB)" for name, size in result.sizes.items())
+    print(f"Wrote {sizes} and report.html to {output}.")

@@ -1,0 +1,185 @@
+"""Commands that need no PyTorch."""
+
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pyedge
+from pyedge.atomic import replacing, write_bytes
+from pyedge.cli.arguments import (
+    AsJson,
+    Backend,
+    DataPaths,
+    IdColumn,
+    LabelsPath,
+    ModelOutput,
+    ModelPath,
+    Seed,
+    check_output,
+)
+from pyedge.cli.reading import with_read_options
+from pyedge.cli.showing import show_grid, show_json
+from pyedge.errors import InputError
+from pyedge.files import ReadOptions
+
+
+@with_read_options
+def predict(
+    model: ModelPath,
+    data: DataPaths,
+    reading: ReadOptions,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A CSV file; else standard output.")
+    ] = None,
+    backend: Backend = "auto",
+) -> None:
+    """Write a value, an interval, a status and a reason for each row."""
+    from pyedge.cli.loading import chunks_for, inputs_of
+    from pyedge.cli.predictions import write_predictions
+    from pyedge.evaluation import statuses_in_words
+
+    check_output(output, model, *data)
+    sensor = pyedge.load(model, backend)
+    schema = sensor.model.schema
+    counts: Counter[str] = Counter()
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+        for index, table in enumerate(chunks_for(schema, data, reading)):
+            readings = sensor.assess(inputs_of(table, schema))
+            write_predictions(file, table, schema, readings, header=index == 0)
+            counts.update(readings.status)
+    if output:
+        print(f"Wrote {output}: {statuses_in_words(counts)}.", file=sys.stderr)
+
+
+@with_read_options
+def evaluate(
+    model: ModelPath,
+    data: DataPaths,
+    reading: ReadOptions,
+    truth: Annotated[
+        Path | None, typer.Option(help="Lab values to score against, if DATA lacks them.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="An HTML report to write.")] = None,
+    as_json: AsJson = False,
+    backend: Backend = "auto",
+) -> None:
+    """Score a model against lab values: RMSEP, bias, SEP, slope, R2, MAE, MAPE and RPD."""
+    from pyedge.cli.loading import inputs_of, labels_of, read_for, truth_for
+    from pyedge.evaluation import Evaluation
+    from pyedge.tables import score_grid
+
+    check_output(report, model, truth, *data)
+    sensor = pyedge.load(model, backend)
+    schema = sensor.model.schema
+    table = read_for(schema, data, reading)
+    readings = sensor.assess(inputs_of(table, schema))
+    labels = truth_for(table, schema, truth, reading) if truth else labels_of(table, schema, False)
+    evaluation = Evaluation(schema.targets, readings, labels)
+    if not any(scores.n for scores in evaluation.scores.values()):
+        raise InputError(
+            f"no row of {table.source} has both a prediction and a lab value for "
+            f"{' or '.join(schema.targets)}. Add those values, or give them with --truth."
+        )
+    if report:
+        from pyedge_export.report.pages import evaluation_page
+
+        page = evaluation_page(
+            sensor.model, {data[0].name: evaluation}, f"Evaluation of {model.name}"
+        )
+        write_bytes(report, page.encode())
+    if as_json:
+        show_json({target: asdict(scores) for target, scores in evaluation.scores.items()})
+    else:
+        show_grid(score_grid(evaluation.scores))
+        print(f"Rows: {evaluation.statuses}.")
+
+
+@with_read_options
+def recalibrate(
+    model: ModelPath,
+    data: DataPaths,
+    output: ModelOutput,
+    reading: ReadOptions,
+    labels: LabelsPath = None,
+    id_column: IdColumn = None,
+    layer: Annotated[
+        list[int] | None, typer.Option(help="Train only this FC layer, from 0. Repeatable.")
+    ] = None,
+    optimiser: Annotated[str, typer.Option(help="adam, or sgd with momentum.")] = "adam",
+    bda: Annotated[bool, typer.Option(help="Align features with the source's.")] = True,
+    seed: Seed = 0,
+) -> None:
+    """Refit the head from a few lab values, keeping the old calibration unless that is better."""
+    from pyedge.cli.loading import ids_of, inputs_of, labels_of, read_for
+    from pyedge.recalibration import HeadSettings
+
+    check_output(output, labels, *data)
+    settings = HeadSettings(tuple(layer) if layer else None, bda, optimiser, seed=seed)
+    sensor = pyedge.load(model)
+    schema = replace(sensor.model.schema, id=id_column or sensor.model.schema.id)
+    table = read_for(schema, data, reading, labels)
+    if id_column:
+        table.require(id_column)
+    x, y = inputs_of(table, schema), labels_of(table, schema)
+    result = sensor.recalibrate(x, y, ids=ids_of(table, schema), settings=settings)
+    result.sensor.save(output)
+    print(result.report)
+    print(f"Wrote {output}.")
+
+
+def info(model: ModelPath, as_json: AsJson = False) -> None:
+    """Show what a model takes, how it was made, and what it holds."""
+    from pyedge.description import facts, inputs_in_words, layers, with_unit
+    from pyedge.tables import gate_grid, layer_grid
+
+    loaded = pyedge.load(model).model
+    known = facts(loaded)
+    if as_json:
+        show_json(known)
+        return
+    print(f"{model}: a model of {known['kind']}, format version {known['format_version']}")
+    print(f"Inputs: {inputs_in_words(loaded.schema)}")
+    for target, error in known["rmse"].items():
+        interval = f"90% interval +/- {known['interval_half_width'][target]:.4g}"
+        print(
+            f"Target: {with_unit(loaded.schema, target)}, validation RMSE {error:.4g}, {interval}"
+        )
+    print(*loaded.base.history, sep="\n")
+    print(f"Recalibrated: {'yes' if known['recalibrated'] else 'no'}")
+    if known["ledger_samples"]:
+        print(
+            f"The ledger holds the raw inputs of {known['ledger_samples']} samples, "
+            f"{known['ledger_lab_samples']} with lab values. `pyedge export` leaves it out."
+        )
+    else:
+        print("The file holds no samples, only summaries of them.")
+    print("Accuracy gate (RMS difference from the float model):")
+    show_grid(gate_grid(loaded, loaded.base.gates["auto"]))
+    print("Layers:")
+    show_grid(layer_grid(layers(loaded.graph)))
+
+
+def bench(
+    model: ModelPath,
+    rows: Annotated[int, typer.Option(min=1, max=100_000, help="Rows in each call.")] = 1,
+    seconds: Annotated[float, typer.Option(min=0.01, max=600, help="For each back end.")] = 0.5,
+    as_json: AsJson = False,
+) -> None:
+    """Time `predict` on this machine, with each back end that is installed."""
+    from pyedge.kernels import instruction_set
+    from pyedge.tables import latency_grid
+    from pyedge.timing import time_backends
+
+    latencies = time_backends(pyedge.load(model).model, rows, seconds)
+    if as_json:
+        show_json({name: {"median_us": t.median, "p99_us": t.p99} for name, t in latencies.items()})
+        return
+    print(
+        f"Calls of {rows} simulated row{'s' * (rows > 1)}, one thread, {instruction_set()} kernels:"
+    )
+    show_grid(latency_grid(latencies))

@@ -1,0 +1,32 @@
+"""The CSV file that `predict` writes."""
+
+from typing import BinaryIO
+
+import pandas as pd
+
+from pyedge.files import Table
+from pyedge.readings import Readings
+from pyedge.schema import Schema
+
+# A spreadsheet would run a cell that starts so, unless the rest is just a number.
+_FORMULA = r"^(?![+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
+
+
+def write_predictions(
+    file: BinaryIO, table: Table, schema: Schema, readings: Readings, header: bool
+) -> None:
+    echoed = [column for column in (table.find(schema.id) or table.id_column,) if column]
+    columns = [(name, _as_text(table.frame[name])) for name in echoed]
+    for index, target in enumerate(schema.targets):
+        parts = {"": readings.value, "_lower": readings.lower, "_upper": readings.upper}
+        columns += [(target + end, pd.Series(values[:, index])) for end, values in parts.items()]
+    columns += [("status", pd.Series(readings.status)), ("reason", pd.Series(readings.reason))]
+    names = _as_text(pd.Series([name for name, _ in columns])).tolist()
+    frame = pd.concat([values for _, values in columns], axis=1, ignore_index=True)
+    frame.to_csv(file, header=names if header else False, index=False, lineterminator="\n")
+
+
+def _as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
+    if cells.dtype.kind == "f":
+        return cells.map("{:.15g}".format, na_action="ignore")
+    return cells.astype(object).str.replace(_FORMULA, "'", regex=True)

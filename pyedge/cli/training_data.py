@@ -1,0 +1,66 @@
+"""Working out a new model's columns from its training files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pyedge.cli.loading import ids_of, inputs_of, labels_of
+from pyedge.cli.showing import show_notes
+from pyedge.errors import InputError
+from pyedge.files import ReadOptions, Table, id_like_columns, read_table
+from pyedge.schema import Schema
+from pyedge_training.roles import frame_schema
+from pyedge_training.samples import Samples
+
+
+def read_training_data(
+    paths: Sequence[Path],
+    reading: ReadOptions,
+    labels: Path | None,
+    inputs: Sequence[str],
+    wavelengths: str | None,
+) -> Samples:
+    table = read_table(paths, reading, labels)
+    show_notes(table.notes)
+    targets = tuple(dict.fromkeys(map(table.require, reading.targets)))
+    id_column = table.require(reading.id) if reading.id else table.id_column
+    named = list(dict.fromkeys(map(table.require, inputs)))
+    others = [name for name in (id_column, table.time_column) if name] + [*table.label_columns]
+    schema = frame_schema(table.frame, targets, table.source, named, others, _range(wavelengths))
+    if not schema.axis and not named:
+        schema = _without_unfit_inputs(table, schema)
+    units = {n: table.units[n] for n in (*schema.inputs, *targets) if n in table.units}
+    return samples_of(table, replace(schema, id=id_column, units=units), labelled=True)
+
+
+def samples_of(table: Table, schema: Schema, labelled: bool) -> Samples:
+    inputs, labels = inputs_of(table, schema), labels_of(table, schema, labelled)
+    return Samples.of(schema, inputs, labels, ids_of(table, schema))
+
+
+def _without_unfit_inputs(table: Table, schema: Schema) -> Schema:
+    """Columns that would make a useless or a cheating input, unless the user names them."""
+    reasons = dict.fromkeys(id_like_columns(table), "it looks like an id, a counter or a time")
+    for name in schema.inputs:
+        cells = table.frame[name]
+        if cells.isna().all():
+            reasons[name] = "it is empty"
+        elif cells.dtype != np.float64 and name not in table.flaws:
+            reasons.setdefault(name, "it is text")
+    unfit = [name for name in schema.inputs if name in reasons]
+    show_notes(f"{name} is not an input: {reasons[name]}." for name in unfit)
+    if len(unfit) == len(schema.inputs):
+        raise InputError(f"{table.source} has no column of numbers to learn from. Use --input.")
+    return replace(schema, inputs=tuple(name for name in schema.inputs if name not in reasons))
+
+
+def _range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = sorted(map(float, text.split(":")))
+    except ValueError as error:
+        raise InputError(f"--range {text} is not two numbers. Write it as 1100:1700.") from error
+    return low, high

@@ -1,0 +1,67 @@
+"""A model in plain facts, for `info` and for reports."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pyedge.graph import QUALIFIED, Graph
+from pyedge.model import Model
+from pyedge.model_file import FORMAT_VERSION
+from pyedge.schema import Schema
+from pyedge.weights import int8_layers, is_int8
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    kind: str
+    slot: str
+    precision: str
+    values: int  # stored numbers
+    bytes: int
+
+
+def layers(graph: Graph) -> list[Layer]:
+    found = []
+    for op in graph.ops:
+        own = [t for name, t in graph.tensors.items() if name.rpartition(".")[0] == op.name]
+        if own:
+            precision = "int8" if is_int8(graph, op.name) else "float32"
+            sizes = sum(t.size for t in own), sum(t.nbytes for t in own)
+            found.append(Layer(op.name, op.kind, op.slot, precision, *sizes))
+    return found
+
+
+def inputs_in_words(schema: Schema) -> str:
+    others = schema.inputs[len(schema.axis) :]
+    names = [with_unit(schema, name) for name in others[:12]] + ["..."] * (len(others) > 12)
+    if schema.axis:
+        names.insert(
+            0, f"{len(schema.axis)} wavelengths, {schema.axis[0]:g}-{schema.axis[-1]:g} nm"
+        )
+    return ", ".join(names)
+
+
+def with_unit(schema: Schema, name: str) -> str:
+    unit = schema.units.get(name)
+    return f"{name} [{unit}]" if unit and unit not in name else name
+
+
+def facts(model: Model) -> dict[str, Any]:
+    """What `info --json` prints."""
+    ledger, targets = model.calibration.ledger, model.schema.targets
+    half_widths = model.graph.tensor(QUALIFIED, "half_width").tolist()
+    return {
+        "format_version": FORMAT_VERSION,
+        "kind": model.schema.kind,
+        **asdict(model.schema),
+        "history": model.base.history,
+        "rmse": dict(zip(targets, model.rmse.tolist(), strict=True)),
+        "interval_half_width": dict(zip(targets, half_widths, strict=True)),
+        "int8_layers": int8_layers(model.graph),
+        "layers": [asdict(layer) for layer in layers(model.graph)],
+        "gates": {n: {**asdict(g), "passed": g.passed} for n, g in model.base.gates.items()},
+        "has_float_weights": model.base.float_graph is not None or not int8_layers(model.graph),
+        "recalibrated": bool(model.calibration.tensors),
+        "ledger_samples": 0 if ledger is None else len(ledger),
+        "ledger_lab_samples": 0 if ledger is None else int(ledger.labelled.sum()),
+    }

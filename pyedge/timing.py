@@ -1,0 +1,64 @@
+"""Timing calls fairly against each other."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+
+from pyedge.arrays import Floats
+from pyedge.backends import BACKENDS
+from pyedge.errors import InputError
+from pyedge.known_answers import synthetic_inputs
+from pyedge.model import Model
+from pyedge.sensor import Sensor
+
+_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Microseconds for one call."""
+
+    median: float
+    p99: float
+
+
+def time_calls(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, Latency]:
+    """About `seconds` for each call. They take turns, so a drifting machine treats all alike."""
+    times: dict[str, list[int]] = {name: [] for name in calls}
+    for _ in range(_ROUNDS):
+        for name, call in calls.items():
+            call()  # the others have had the caches
+            now = time.perf_counter_ns()
+            end = now + seconds * 1e9 / _ROUNDS
+            while now <= end:
+                start = time.perf_counter_ns()
+                call()
+                now = time.perf_counter_ns()
+                times[name].append(now - start)
+    return {
+        name: Latency(*(np.percentile(taken, [50, 99]) / 1e3).tolist())
+        for name, taken in times.items()
+    }
+
+
+def time_backends(model: Model, rows: int = 1, seconds: float = 0.2) -> dict[str, Latency]:
+    """`predict` on simulated rows, for each back end that is installed."""
+    x = synthetic_inputs(model.graph, max(rows, 32))
+    # Varied rows, since one row repeated would keep exactly its own weights in the cache.
+    batches = [x[start : start + rows] for start in range(0, len(x) - rows + 1, rows)]
+    calls = {}
+    for backend in BACKENDS:
+        try:
+            calls[backend] = in_turn(Sensor(model, backend).predict, batches)
+        except InputError:  # not installed
+            continue
+    return time_calls(calls, seconds)
+
+
+def in_turn(call: Callable[[Floats], object], batches: Sequence[Floats]) -> Callable[[], object]:
+    """A call that takes the next batch each time."""
+    return partial(next, map(call, cycle(batches)))
