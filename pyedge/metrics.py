@@ -60,7 +60,7 @@ def score(lab: Floats, value: Floats, lower: Floats, upper: Floats) -> Scores:
         slope=ratio(scatter(y, predicted), scatter(predicted, predicted)),
         r2=None if unexplained is None else 1 - unexplained,
         mae=ratio(np.abs(error).sum(), n),
-        mape=ratio(100 * np.abs(error[y != 0] / y[y != 0]).sum(), np.count_nonzero(y)),
+        mape=ratio(100 * np.abs(error[y != 0] / y[y != 0]).sum(), len(y[y != 0])),
         rpd=root(ratio(scatter(y, y), scatter(error, error))),
         coverage=ratio(((lower[both] <= y) & (y <= upper[both])).sum(), n),
     )

@@ -1,6 +1,6 @@
 """The CSV file that `predict` writes."""
 
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -16,7 +16,9 @@ def write_predictions(
     file: BinaryIO, table: Table, schema: Schema, readings: Readings, header: bool
 ) -> None:
     echoed = [column for column in (table.find(schema.id) or table.id_column,) if column]
-    columns = [(name, _as_text(table.frame[name])) for name in echoed]
+    columns: list[tuple[str, pd.Series[Any]]] = [
+        (name, _as_text(table.frame[name])) for name in echoed
+    ]
     for index, target in enumerate(schema.targets):
         parts = {"": readings.value, "_lower": readings.lower, "_upper": readings.upper}
         columns += [(target + end, pd.Series(values[:, index])) for end, values in parts.items()]

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pyedge.arrays import Floats, Mask
-from pyedge.metrics import rmse
+from pyedge.metrics import mean_error, rmse
 
 COVERAGE = 0.9
 TO_ACCEPT, TO_REFUSE = 0.975, 0.9  # the confidence needed for a change, and against one
@@ -52,6 +52,19 @@ def half_widths(errors: Floats, earlier: Floats | float = 0.0) -> Floats:
         else:
             widths.append(spread * student_quantile((1 + COVERAGE) / 2, len(known)))
     return np.array(widths)
+
+
+def unrelated(labels: Floats, errors: Floats, base_errors: Floats, usual: Floats) -> Mask:
+    """For each target, whether its lab values look as if they belong to other samples.
+
+    They vary well beyond the model's usual error, yet neither the old model nor the refit follows
+    them. The refit's "gain" is then only that of predicting their mean.
+    """
+    spread, old_spread = (rmse(values - mean_error(values)) for values in (labels, base_errors))
+    enough = np.isfinite(labels).sum(axis=0) >= 6
+    return np.asarray(
+        enough & (spread > 3 * usual) & (old_spread > spread) & (rmse(errors) > 0.8 * spread)
+    )
 
 
 def gross_errors(errors: Floats, usual: Floats, spread: Floats) -> Mask:

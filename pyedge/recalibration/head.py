@@ -173,7 +173,7 @@ def update_head(
             "be trained. Choose among those."
         )
     # More unlabelled than labelled rows would leave a batch too few labels to learn from.
-    labelled = np.isfinite(labels).any(axis=1)
+    labelled = np.asarray(np.isfinite(labels).any(axis=1))
     spare = np.flatnonzero(~labelled)
     used = labelled.copy()
     used[spare[evenly(len(spare), max(32, labelled.sum()) if settings.bda else 0)]] = True

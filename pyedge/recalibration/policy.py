@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyedge.ledger import Ledger
 from pyedge.metrics import rmse
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
-from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors
+from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors, unrelated
 from pyedge.recalibration.head import HeadSettings
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.report import Report, TargetChange
@@ -38,11 +39,11 @@ def recalibrate(
         base_errors, base.summaries["target.rmse"], base.summaries["target.spread"]
     )
     notes += [
-        f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of {_sample_name(ledger, row, inputs)}: "
-        "it is far from what the other samples suggest. Check it."
+        f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of "
+        f"{_sample_name(ledger, row, inputs)}: it is far from what the other samples suggest."
         for row, t in np.argwhere(gross)
     ]
-    trusted = np.where(gross, np.nan, ledger.labels)
+    trusted, base_errors = (np.where(gross, np.nan, v) for v in (ledger.labels, base_errors))
     counts = np.isfinite(trusted).sum(axis=0)
     unseen = np.where(ledger.fitted[:, None], np.nan, trusted)
     current_errors = model.graph.evaluate(ledger.inputs) - unseen
@@ -71,6 +72,10 @@ def recalibrate(
     candidate = refit(base, ledger.inputs, trusted)
     if not candidate.tensors and not model.calibration.tensors:
         return held, report(f"{_KEPT}no candidate is clearly better.", candidate)
+    usual = base.summaries["target.rmse"]
+    if (candidate.changed & unrelated(trusted, candidate.errors, base_errors, usual)).any():
+        why = "these lab values do not follow their inputs. Check that the rows are in step."
+        return held, report(_KEPT + why, candidate)
     errors = np.where(candidate.changed, candidate.errors, base_errors)
     if not _improves_on_current(candidate, errors, current_errors):
         return held, report(f"{_KEPT}it predicts the new lab values at least as well.", candidate)
@@ -81,7 +86,7 @@ def recalibrate(
     result = Model(base, calibration)
     # Validation ran in the trainer; this is the model that will really run, int8 and all.
     deployed = rmse(result.graph.evaluate(ledger.inputs) - trusted)
-    if not (deployed <= rmse(np.where(gross, np.nan, base_errors)))[candidate.changed].all():
+    if not (deployed <= rmse(base_errors))[candidate.changed].all():
         return held, report(f"{_KEPT}the candidate lost its gain when compiled.", candidate)
     verdict = "Recalibrated." if candidate.tensors else "Went back to the original calibration."
     return result, report(verdict, candidate, candidate.changed)
@@ -108,7 +113,7 @@ def _extended_ledger(
         rows = np.flatnonzero(~usable) + 1
         listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
         notes.append(f"Left out {len(rows)} with missing or unusable inputs: row {listed}.")
-    kept_ids = None if ids is None else [ids[row] for row in np.flatnonzero(usable)]
+    kept_ids = None if ids is None else list(compress(ids, usable))
     ledger = Ledger.of(inputs[usable], labels[usable], kept_ids)
     if len(ledger) < usable.sum():
         notes.append(f"Averaged replicates: {usable.sum()} rows are {len(ledger)} samples.")

@@ -111,7 +111,7 @@ def predict(network: nn.Module, x: Floats) -> Floats:
     device = next(network.parameters()).device
     network.eval()
     with torch.no_grad():
-        blocks = torch.tensor(x, dtype=torch.float32).split(64)
+        blocks = torch.split(torch.tensor(x, dtype=torch.float32), 64)
         return torch.cat([network(block.to(device)).cpu() for block in blocks]).numpy()
 
 

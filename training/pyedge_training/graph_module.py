@@ -68,7 +68,7 @@ class GraphModule(nn.Module):
 
     def _conv(self, op: Op, x: Tensor) -> Tensor:
         length, stride = op.attributes["length"], op.attributes["stride"]
-        kernel = self._get(op, "weight").unflatten(1, (1, length, -1)).permute(0, 3, 1, 2)
+        kernel = torch.unflatten(self._get(op, "weight"), 1, (1, length, -1)).permute(0, 3, 1, 2)
         x = x[:, None, None] if x.ndim == 2 else x
         y = functional.conv2d(x, kernel, self._get(op, "bias"), (1, stride), (0, length // 2))
         return y.contiguous(memory_format=torch.channels_last)

@@ -37,8 +37,8 @@ def parse_steps(text: str) -> tuple[str, ...]:
         is_window = kind in _FILTERS and window.isdecimal() and int(window) % 2 and int(window) > 2
         if kind not in STEPS or (colon and not is_window):
             raise InputError(
-                f"there is no preprocessing step {step!r}. Join {', '.join(STEPS)} with +, and give "
-                "a filter an odd window as in snv+d1:15; or use none."
+                f"there is no preprocessing step {step!r}. Join {', '.join(STEPS)} with +, and "
+                "give a filter an odd window as in snv+d1:15; or use none."
             )
     return steps
 

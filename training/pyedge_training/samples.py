@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,15 @@ class Samples:
         return np.unique(groups, return_inverse=True)[1]
 
     def take(self, chosen: Mask) -> "Samples":
-        ids = [self.ids[row] for row in np.flatnonzero(chosen)]
+        ids = list(compress(self.ids, chosen))
         return Samples(
             self.schema, self.inputs[chosen], self.labels[chosen], ids, self.rows[chosen]
         )
+
+    @property
+    def complete(self) -> Mask:
+        """The rows whose inputs the engine accepts."""
+        return np.asarray((np.abs(self.inputs) < 1e15).all(axis=1))
 
     def name(self, row: int) -> str:
         return f"row {self.rows[row] + 1}" if self.ids[row] is None else f"sample {self.ids[row]}"

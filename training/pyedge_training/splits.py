@@ -14,7 +14,7 @@ _BLOCK = 1024
 
 
 def kennard_stone(X: ArrayLike, count: int) -> Indices:
-    """`count` rows that span X: the farthest pair, then always the row farthest from those taken."""
+    """`count` rows that span X: the farthest pair, then each row farthest from those taken."""
     return _spanning([_matrix(X)], count)
 
 

@@ -105,8 +105,7 @@ def _pairs(target: Samples, source: Samples) -> tuple[Ledger, Ledger]:
             )
         target, source = (replace(s, ids=list(range(len(s)))) for s in (target, source))
     new, old = (
-        Ledger.of(s.inputs, s.labels, s.ids)
-        for s in (s.take(np.isfinite(s.inputs).all(axis=1)) for s in (target, source))
+        Ledger.of(s.inputs, s.labels, s.ids) for s in (s.take(s.complete) for s in (target, source))
     )
     places = {key: row for row, key in enumerate(old.keys)}
     shared = [row for row, key in enumerate(new.keys) if key in places]

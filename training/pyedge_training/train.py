@@ -58,13 +58,12 @@ def train(
 
 def _usable(samples: Samples) -> tuple[Samples, tuple[str, ...]]:
     points = len(samples.schema.axis)
-    spectra = samples.inputs[:, :points]
+    spectra, complete = samples.inputs[:, :points], samples.complete
     with np.errstate(invalid="ignore", over="ignore"):
-        complete = (np.abs(samples.inputs) < 1e15).all(axis=1)
         flat = (
             spectra.std(axis=1) <= 2e-5 * np.abs(spectra.mean(axis=1)) if points > 1 else ~complete
         )
-    labelled = np.isfinite(samples.labels).any(axis=1)
+    labelled = np.asarray(np.isfinite(samples.labels).any(axis=1))
     notes = []
     for unusable, why in ((~complete, "missing inputs"), (complete & flat, "a flat spectrum")):
         rows = np.flatnonzero(unusable & labelled)

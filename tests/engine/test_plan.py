@@ -1,0 +1,85 @@
+import os
+import struct
+import subprocess
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyedge import _core
+from pyedge.graph import Graph
+from pyedge.weights import with_precision
+from random_graphs import convolutional
+
+NATIVE = Path(__file__).parents[2] / "build" / "native"
+
+
+@pytest.fixture
+def graph():
+    return with_precision(convolutional(np.random.default_rng(0), 20, 3, [3, 5], 5, 4), ["fc"])
+
+
+def test_a_plan_holds_its_graph_whole(graph):
+    again = Graph.from_plan(graph.plan)
+    assert again.ops == graph.ops
+    assert again.plan == graph.plan
+
+
+def test_any_cut_or_changed_byte_is_refused(graph):
+    plan = graph.plan
+    for at in range(0, len(plan), 7):
+        for damaged in (plan[:at], plan[:at] + bytes([plan[at] ^ 16]) + plan[at + 1 :]):
+            with pytest.raises(_core.PlanError):
+                Graph.from_plan(damaged)
+
+
+def test_a_newer_plan_says_so(graph):
+    with pytest.raises(_core.PlanError, match="format 99"):
+        Graph.from_plan(graph.plan[:8] + struct.pack("<I", 99) + graph.plan[12:])
+
+
+def test_damage_behind_a_valid_checksum_is_refused_or_harmless(graph):
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(1500):
+        body = bytearray(graph.plan[16:])
+        body[random.integers(min(len(body), 900))] = random.choice([0, 1, 2, 3, 17, 255])
+        plan = graph.plan[:12] + struct.pack("<I", zlib.crc32(body)) + body
+        try:
+            _core.Program(plan, ["input"], ["output"]).try_one(np.ones((5, 20), np.float32))
+        except _core.PlanError:
+            refused += 1
+    assert 500 < refused < 1500
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda g: g.with_op(replace(g.op("fc"), kind="lstm")), "unknown kind 'lstm'"),
+        (lambda g: g.without_tensors(["stem.bias"]), "lacks its tensor 'bias'"),
+        (lambda g: g.with_tensors({"stem.bias": np.ones(9, np.float32)}), "wrong shape"),
+        (lambda g: g.with_op(g.op("stem").with_attributes(stride=0)), "no valid 'stride'"),
+    ],
+)
+def test_a_senseless_op_is_named(graph, spoil, complaint):
+    with pytest.raises(_core.PlanError, match=complaint):
+        spoil(graph).program(["output"])
+
+
+def native(program, *arguments):
+    if not (NATIVE / program).exists():
+        pytest.skip("the C++ test programs are not built; `make test` builds them")
+    result = subprocess.run(
+        [NATIVE / program, *arguments], capture_output=True, text=True, env=os.environ, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.usefixtures("instruction_set")
+def test_a_prediction_allocates_nothing(blend, tmp_path):
+    (tmp_path / "plan").write_bytes(blend.to_sensor().model.graph.plan)
+    loading, predicting = map(int, native("count_allocations", tmp_path / "plan").split())
+    assert loading > 0
+    assert predicting == 0

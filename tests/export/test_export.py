@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+import pyedge
+from pyedge.graph import named
+from pyedge.model import Model
+from pyedge_export.compiling import compile_base
+from pyedge_export.export import export
+from pyedge_export.gate import Validation
+from pyedge_training.descent import predict
+from pyedge_training.graph_module import GraphModule
+from simulated import error, spectra
+
+X = spectra(60, seed=5)[0]
+
+
+def in_stock_runtimes(folder, x):
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    interpreter = Interpreter(str(folder / "model.tflite"))
+    assert interpreter.get_input_details()[0]["shape"].tolist() == [1, x.shape[1]]
+    return {
+        "native": pyedge.load(folder / "model.pyedge").predict(x),
+        "onnx": session.run(None, {"input": x})[0],
+        "tflite": interpreter.get_signature_runner()(input=x)["output"],
+    }
+
+
+def int8_sizes(folder):
+    constants = onnx.load(folder / "model.onnx").graph.initializer
+    tensors = Interpreter(str(folder / "model.tflite")).get_tensor_details()
+    native = pyedge.load(folder / "model.pyedge").model.graph.tensors.values()
+    return [
+        sum(np.prod(c.dims) for c in constants if c.data_type == onnx.TensorProto.INT8),
+        sum(np.prod(t["shape"]) for t in tensors if t["dtype"] == np.int8),
+        sum(t.size for t in native if t.dtype == np.int8),
+    ]
+
+
+def test_float_exports_match_pytorch(network, tmp_path):
+    base = network.to_sensor().model.base
+    graph, spread = base.float_graph, base.summaries["target.spread"]
+    member = graph.members[0]
+    standardised = predict(GraphModule(graph, member), graph.evaluate(X, member.prepared))
+    expected = standardised * spread + base.summaries["target.mean"]
+    export(Model(base), tmp_path, "float")
+    assert int8_sizes(tmp_path) == [0, 0, 0]
+    for values in in_stock_runtimes(tmp_path, X).values():
+        assert (np.abs(values - expected) < 1e-4 * spread).all()
+
+
+@pytest.mark.parametrize("name", ["network", "blend"])
+def test_quantised_exports_hold_int8_and_pass_the_gate_on_new_rows(request, name, tmp_path):
+    model = request.getfixturevalue(name).to_sensor().model
+    export(model, tmp_path, "int8")
+    assert min(int8_sizes(tmp_path)) >= model.graph.tensor("network.fc1", "weight").size
+    for values in in_stock_runtimes(tmp_path, X).values():
+        difference = np.sqrt(np.mean((values - model.base.float_graph.evaluate(X)) ** 2, axis=0))
+        assert (difference > 0).all()
+        assert (difference < 0.2 * model.rmse).all()
+    assert pyedge.load(tmp_path / "model.pyedge").model.base.float_graph is None
+    assert "network.fc1" in (tmp_path / "report.html").read_text()
+
+
+def test_a_layer_that_breaks_the_gate_stays_float_and_int8_is_refused(network, tmp_path):
+    base = network.to_sensor().model.base
+    spread = base.summaries["target.spread"]
+    probe = Validation(base.float_graph, X, np.ones(2), spread)
+    shares = {layer: probe.measure((layer,)).share for layer in ("network.block", "network.fc1")}
+    kept, widened = sorted(shares, key=shares.get)
+    # An error so small that only the gentler layer fits inside the limit.
+    strict = {**base.summaries, **named("target", rmse=np.full(2, shares[kept] / 0.7))}
+    assert shares[widened] > 1.5 * shares[kept]
+    model = Model(compile_base(replace(base, graph=base.float_graph, summaries=strict), X))
+    assert model.base.gates["auto"].int8_layers == (kept,)
+    with pytest.raises(pyedge.InputError, match="fails the accuracy gate"):
+        export(model, tmp_path, "int8")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_precision_that_was_never_gated_is_refused(pls, network, tmp_path):
+    with pytest.raises(pyedge.InputError, match="never gated"):
+        export(pls.to_sensor().model, tmp_path, "int8")
+    exported = export(network.to_sensor().model, tmp_path).model
+    with pytest.raises(pyedge.InputError, match="never gated"):
+        export(exported, tmp_path / "again", "float")
+
+
+@pytest.mark.parametrize("precision", ["auto", "float"])
+def test_a_calibration_is_frozen_in_and_its_samples_stay_behind(network, precision, tmp_path):
+    lab, test = spectra(30, 1, new=True), spectra(100, 2, new=True)
+    sensor = network.to_sensor().recalibrate(*lab).sensor
+    export(sensor.model, tmp_path, precision)
+    for values in in_stock_runtimes(tmp_path, test[0]).values():
+        difference = np.sqrt(np.mean((values - sensor.predict(test[0])) ** 2, axis=0))
+        assert (difference < 0.2 * sensor.model.rmse).all()
+    assert lab[0][0].tobytes() not in (tmp_path / "model.pyedge").read_bytes()
+
+    old = spectra(30, 3)
+    moved_back = pyedge.load(tmp_path / "model.pyedge").recalibrate(*old).sensor
+    assert (error(moved_back, *spectra(100, 4)) < 0.5 * error(sensor, *spectra(100, 4))).all()
+
+    export(sensor.model, tmp_path, precision, keep_ledger=True)
+    assert lab[0][0].tobytes() in (tmp_path / "model.pyedge").read_bytes()
+    assert (
+        error(pyedge.load(tmp_path / "model.pyedge"), *test) < 1.05 * error(sensor, *test)
+    ).all()

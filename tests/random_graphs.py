@@ -1,0 +1,96 @@
+"""Small graphs with random weights, and what they should give, in plain NumPy."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from pyedge.graph import INPUT, Graph
+from pyedge.weights import float_rows
+
+ACTIVATIONS = (lambda x: x, lambda x: np.maximum(x, 0), lambda x: 1 / (1 + np.exp(-x)), np.tanh)
+
+
+def layer(random, outputs, inputs, prefix=""):
+    weight = random.normal(size=(outputs, inputs)) / np.sqrt(inputs)
+    return {f"{prefix}weight": weight, f"{prefix}bias": random.normal(size=outputs) * 0.3}
+
+
+def convolutional(random, points, channels, kernels, width, bins, stride=2, plain=False):
+    """Ends in `output`, after a stem, a block, pooling and two dense layers."""
+    relu, outputs = {"activation": 1}, width * len(kernels)
+    stem = {"length": 5, "stride": stride, **relu}
+    graph = Graph.with_input(points)
+    graph = graph.then("conv", "stem", "backbone", [INPUT], stem, **layer(random, channels, 5))
+    if plain:
+        block = {"length": kernels[0], "stride": 1, **relu}
+        tensors = layer(random, outputs, kernels[0] * channels)
+    else:
+        block = {"branches": len(kernels), **relu}
+        tensors = layer(random, outputs, 2 * channels)
+        for index, length in enumerate(kernels):
+            tensors[f"depthwise{index}"] = random.normal(size=(length, channels)) / np.sqrt(length)
+    graph = graph.then(
+        "conv" if plain else "separable", "block", "backbone", ["stem"], block, **tensors
+    )
+    gates = layer(random, 3, outputs, "squeeze_") | layer(random, outputs, 3, "excite_")
+    graph = graph.then("excite_pool", "pool", "backbone", ["block"], {"bins": bins}, **gates)
+    graph = graph.then("dense", "fc", "head", ["pool"], relu, **layer(random, 21, bins * outputs))
+    return graph.then("dense", "output", "head", ["fc"], {"activation": 0}, **layer(random, 2, 21))
+
+
+def reference(graph, x, output="output"):
+    """Float64, one row at a time, with int8 weights widened."""
+    results = []
+    for row in x.astype(float):
+        values = {INPUT: row[:, None]}
+        for op in graph.toward(output).ops[1:]:
+            value = _OPS[op.kind](graph, op, *(values[name] for name in op.inputs))
+            values[op.name] = ACTIVATIONS[op.attributes.get("activation", 0)](value)
+        results.append(values[output].ravel())
+    return np.array(results)
+
+
+def _windows(x, length, stride=1):
+    padded = np.pad(x, ((length // 2, length // 2), (0, 0)))
+    return np.array([padded[at : at + length] for at in range(0, len(x), stride)])
+
+
+def _affine(graph, op, x):
+    return x @ float_rows(graph, op.name).T + graph.tensor(op.name, "bias")
+
+
+def _dense(graph, op, x):
+    result = _affine(graph, op, x.ravel())
+    if graph.has(op.name, "basis"):
+        result += graph.tensor(op.name, "mix") @ float_rows(graph, op.name, "basis") @ x.ravel()
+    return result[:, None]
+
+
+def _conv(graph, op, x):
+    windows = _windows(x, op.attributes["length"], op.attributes["stride"])
+    return _affine(graph, op, windows.reshape(len(windows), -1))
+
+
+def _separable(graph, op, x):
+    count, parts = op.attributes["branches"], []
+    for branch in range(count):
+        taps = graph.tensor(op.name, f"depthwise{branch}")
+        filtered = (_windows(x, len(taps)) * taps).sum(axis=1)
+        parts.append(np.hsplit(_affine(graph, op, np.hstack([filtered, x])), count)[branch])
+    return np.hstack(parts)
+
+
+def _excite_pool(graph, op, x):
+    gates = x.mean(axis=0)
+    for prefix, activation in (("squeeze_", 1), ("excite_", 2)):
+        gates = graph.tensor(op.name, f"{prefix}weight") @ gates + graph.tensor(
+            op.name, f"{prefix}bias"
+        )
+        gates = ACTIVATIONS[activation](gates)
+    edges = np.arange(op.attributes["bins"] + 1) * len(x) / op.attributes["bins"]
+    return np.array(
+        [(x * gates)[int(a) : int(np.ceil(b))].mean(axis=0) for a, b in pairwise(edges)]
+    )
+
+
+_OPS = {"dense": _dense, "conv": _conv, "separable": _separable, "excite_pool": _excite_pool}
