@@ -15,17 +15,24 @@ add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing -ffp-cont
 include_directories(csrc)
 
 add_library(pyedge_core STATIC
+  csrc/engine/conv2d.cpp
   csrc/engine/convolution.cpp
   csrc/engine/dense.cpp
+  csrc/engine/lab_feedback.cpp
   csrc/engine/op_reader.cpp
   csrc/engine/plan.cpp
   csrc/engine/prepare.cpp
   csrc/engine/program.cpp
   csrc/engine/qualify.cpp
+  csrc/engine/stream.cpp
   csrc/engine/weights.cpp
   csrc/kernels/dispatch.cpp
   csrc/kernels/mmd.cpp
-  csrc/learn/head_trainer.cpp)
+  csrc/kernels/moving_average.cpp
+  csrc/kernels/windower.cpp
+  csrc/learn/adversarial_trainer.cpp
+  csrc/learn/head_trainer.cpp
+  csrc/learn/perceptron.cpp)
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT csrc/kernels/table.cpp)
@@ -46,7 +53,8 @@ if(PYEDGE_PYTHON)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
-    csrc/bindings/engine.cpp csrc/bindings/learning.cpp csrc/bindings/module.cpp)
+    csrc/bindings/engine.cpp csrc/bindings/learning.cpp csrc/bindings/module.cpp
+    csrc/bindings/series.cpp)
   target_link_libraries(_core PRIVATE pyedge_core)
   install(TARGETS _core DESTINATION pyedge)
 endif()

@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import series_accuracy
 import spectra_accuracy
 from tasks import tasks_in
 
@@ -25,6 +26,11 @@ def main() -> None:
             spectra_accuracy.defaults(spectra, arguments.seeds)
             if arguments.paper:
                 spectra_accuracy.beside_the_paper(spectra)
+        if series := tasks_in(arguments.tasks, cache, arguments.task, "series"):
+            series_accuracy.defaults(series, arguments.seeds)
+            for task in series if arguments.paper else ():
+                if task.name == "sru":  # the one with two real lines
+                    series_accuracy.beside_the_paper(task)
 
 
 if __name__ == "__main__":

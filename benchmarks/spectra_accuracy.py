@@ -93,7 +93,7 @@ def beside_the_paper(tasks: list[Task]) -> None:
         classical,
         nir_paper.CLASSICAL,
     )
-    variance = _run(tasks, lambda task: np.nanvar(task.test.labels, axis=0))
+    variance = _run(tasks, lambda task: np.nanvar(task.truth, axis=0))
     explained = {name: 1 - error**2 / variance for name, error in classical.items()}
     _print("The same as R2 (Table 6)", tasks, explained, nir_paper.CLASSICAL_R2)
 

@@ -15,16 +15,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from head_speed import compare_head_training
+from pyedge.arrays import evenly
 from pyedge.kernels import instruction_set
 from pyedge.metrics import rmse
 from pyedge.model import Model
-from pyedge.recalibration.components import evenly
+from pyedge.samples import Samples
 from pyedge.sensor import Sensor
 from pyedge.timing import in_turn, time_calls
 from pyedge.weights import merge_corrections
 from pyedge_export.freezing import frozen_float_base
 from pyedge_export.gate import LIMIT
-from pyedge_training.samples import Samples
 from tasks import Task, print_table
 
 # The paper's two networks, then what `train` builds by default.

@@ -1,7 +1,7 @@
 """A folder of benchmark tasks. docs/benchmarks.md gives its layout."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,16 +9,16 @@ import numpy as np
 
 from pyedge import load
 from pyedge.arrays import Floats
-from pyedge.cli.loading import read_for, truth_for
-from pyedge.cli.training_data import read_training_data, samples_of
+from pyedge.cli.loading import read_for, samples_of, truth_for
+from pyedge.cli.training_data import read_training_data
 from pyedge.files import ReadOptions
 from pyedge.ledger import sample_keys
 from pyedge.metrics import rmse
 from pyedge.model import Model
 from pyedge.model_file import write_model
+from pyedge.samples import Samples
 from pyedge.sensor import Sensor
-from pyedge_training.methods import Tuning, settings_for
-from pyedge_training.samples import Samples
+from pyedge_training.methods import Tuning, recipe_for
 from pyedge_training.train import train
 
 
@@ -37,7 +37,8 @@ class Task:
 
     @cached_property
     def source(self) -> Samples:
-        reading = ReadOptions(id=self.roles.get("id"), targets=tuple(self.roles["targets"]))
+        targets = tuple(self.roles["targets"])
+        reading = ReadOptions(id=self.roles.get("id"), time=self.roles["time"], targets=targets)
         return read_training_data([self.folder / "source.csv"], reading, None, [], None)
 
     @cached_property
@@ -49,17 +50,34 @@ class Task:
 
     @cached_property
     def test(self) -> Samples:
+        """With the lab values that the plant would have seen, if any."""
+        schema = self.source.schema
+        return samples_of(
+            read_for(schema, [self.folder / "test.csv"], ReadOptions()), schema, False
+        )
+
+    @cached_property
+    def truth(self) -> Floats:
         schema = self.source.schema
         table = read_for(schema, [self.folder / "test.csv"], ReadOptions())
-        truth = truth_for(table, schema, self.folder / "truth.csv", ReadOptions())
-        return replace(samples_of(table, schema, False), labels=truth)
+        return truth_for(table, schema, self.folder / "truth.csv", ReadOptions())
 
-    def trained(self, method: str, preset: str | None = None, seed: int = 0) -> Model:
-        digest = sample_keys(self.source.inputs.reshape(1, -1), None)[0][1:]
-        path = self.cache / f"{digest}-{method}-{preset or 'default'}-{seed}.pyedge"
+    def trained(
+        self,
+        method: str,
+        preset: str | None = None,
+        seed: int = 0,
+        on: Samples | None = None,
+        **tuning,
+    ) -> Model:
+        """Trained on the source, unless `on` gives other rows."""
+        samples = self.source if on is None else on
+        digest = sample_keys(samples.inputs.reshape(1, -1), None)[0][1:]
+        options = "".join(f"-{name}={value}" for name, value in tuning.items())
+        path = self.cache / f"{digest}-{method}-{preset or 'default'}-{seed}{options}.pyedge"
         if not path.exists():
-            settings = settings_for(method, self.source.schema, Tuning(preset))
-            write_model(train(self.source, settings, seed).model, path)
+            recipe = recipe_for(method, samples.schema, Tuning(preset, **tuning))
+            write_model(train(samples, recipe, seed).model, path)
         return load(path).model
 
     def baseline(self, which: str, budget: str = "all_labels") -> Floats:
@@ -69,13 +87,17 @@ class Task:
         found = (known.get(t, {}).get(budget, {}).get(which, {}) for t in self.roles["targets"])
         return np.array([entry.get("value", np.nan) for entry in found])
 
+    def values(self, model: Model, with_labs: bool = True) -> Floats:
+        labs = self.test.labels if with_labs else None
+        return Sensor(model).predict(self.test.inputs, time=self.test.times, labs=labs)
+
     def error(self, model: Model) -> Floats:
-        return self.error_of(Sensor(model).predict(self.test.inputs))
+        return self.error_of(self.values(model))
 
     def error_of(self, values: Floats) -> Floats:
         """Test RMSE. A row without a value counts as the training mean."""
         values = np.where(np.isnan(values), np.nanmean(self.source.labels, axis=0), values)
-        return rmse(values - self.test.labels)
+        return rmse(values - self.truth)
 
 
 def tasks_in(folder: Path, cache: Path, names: list[str] | None, kind: str) -> list[Task]:

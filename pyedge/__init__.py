@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pyedge.files import read
     from pyedge.readings import Reading, Readings
     from pyedge.sensor import Recalibration, Sensor, load
+    from pyedge.series.stream import Stream
 
 __all__ = [
     "InputError",
@@ -17,6 +18,7 @@ __all__ = [
     "Readings",
     "Recalibration",
     "Sensor",
+    "Stream",
     "load",
     "read",
 ]
@@ -28,6 +30,7 @@ _HOMES = {
     "Readings": "readings",
     "Recalibration": "sensor",
     "Sensor": "sensor",
+    "Stream": "series.stream",
     "load": "sensor",
     "read": "files",
 }

@@ -27,3 +27,8 @@ def as_numbers(values: Any, what: str, dtype: type[np.floating[Any]] = np.float3
             return np.ascontiguousarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers, in rows of equal length: {error}") from error
+
+
+def evenly(count: int, most: int) -> Indices:
+    """At most `most` positions spread over `count`."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.intp))

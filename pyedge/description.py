@@ -7,6 +7,7 @@ from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
 from pyedge.model_file import FORMAT_VERSION
 from pyedge.schema import Schema
+from pyedge.series.feedback import HALF_WIDTH
 from pyedge.weights import int8_layers, is_int8
 
 
@@ -38,6 +39,8 @@ def inputs_in_words(schema: Schema) -> str:
         names.insert(
             0, f"{len(schema.axis)} wavelengths, {schema.axis[0]:g}-{schema.axis[-1]:g} nm"
         )
+    if (timing := schema.timing) is not None and timing.history > 1:
+        return f"{', '.join(names)}; windows of {timing.history} readings, {timing.in_words(timing.period)} apart"
     return ", ".join(names)
 
 
@@ -49,7 +52,9 @@ def with_unit(schema: Schema, name: str) -> str:
 def facts(model: Model) -> dict[str, Any]:
     """What `info --json` prints."""
     ledger, targets = model.calibration.ledger, model.schema.targets
-    half_widths = model.graph.tensor(QUALIFIED, "half_width").tolist()
+    half_widths = model.graph.tensors.get(
+        HALF_WIDTH, model.graph.tensor(QUALIFIED, "half_width")
+    ).tolist()
     return {
         "format_version": FORMAT_VERSION,
         "kind": model.schema.kind,

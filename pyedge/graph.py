@@ -23,6 +23,9 @@ MEMBERS = "members"  # each member's standardised predictions, side by side
 OUTPUT = "output"
 DISTANCE = "distance"
 QUALIFIED = "qualified"
+SCALED = "scaled"  # in a series model: the window, on the range of its training rows
+
+LEAK = 0.01  # the slope of a leaky ReLU below zero
 
 _DATA_TYPES = (np.dtype("<f4"), np.dtype("i1"), np.dtype("<f8"))
 
@@ -32,6 +35,7 @@ class Activation(IntEnum):
     RELU = 1
     SIGMOID = 2
     TANH = 3
+    LEAKY_RELU = 4
 
 
 @dataclass(frozen=True)
@@ -168,8 +172,10 @@ class Graph:
         return cls(tuple(Op(*op[:3], tuple(op[3]), op[4]) for op in ops), tensors)
 
     @classmethod
-    def with_input(cls, width: int) -> "Graph":
-        return cls().then("input", INPUT, "align", [], {"width": width})
+    def with_input(cls, width: int, signals: int | None = None) -> "Graph":
+        """With `signals`, the input is a window: rows of that many values, oldest first."""
+        attributes = {"width": width} | ({"signals": signals} if signals else {})
+        return cls().then("input", INPUT, "align", [], attributes)
 
     @cached_property
     def _ops_by_name(self) -> dict[str, Op]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyedge.arrays import Floats
-from pyedge.graph import DISTANCE, Graph
+from pyedge.graph import DISTANCE, INPUT, Graph
 from pyedge.model import Model
 
 _ROWS = 4
@@ -12,9 +12,12 @@ _ROWS = 4
 def synthetic_inputs(graph: Graph, rows: int = _ROWS) -> Floats:
     """Plausible raw inputs, drawn from the training data's principal components."""
     loadings, variance = graph.tensor(DISTANCE, "loadings"), graph.tensor(DISTANCE, "variance")
-    scores = np.random.default_rng(0).standard_normal((rows, len(variance))) * np.sqrt(variance)
+    history = graph.op(INPUT).attributes["width"] // loadings.shape[1]
+    # A window drifts from one draw to another.
+    ends = np.random.default_rng(0).standard_normal((2, rows, len(variance))) * np.sqrt(variance)
+    scores = np.linspace(*ends, history, axis=1)
     drawn = graph.tensor(DISTANCE, "centre") + scores @ loadings / graph.tensor(DISTANCE, "gain")
-    return np.asarray(drawn, np.float32)
+    return np.asarray(drawn, np.float32).reshape(rows, -1)
 
 
 def agree(model: Model, expected: Floats, found: Floats, native: bool) -> bool:

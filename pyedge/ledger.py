@@ -11,7 +11,9 @@ from pyedge.arrays import Floats, Indices, Mask
 from pyedge.errors import InputError
 
 MAX_LABELLED = 10_000
-MAX_UNLABELLED = 256  # the latest are kept; they only describe the instrument
+# The latest unlabelled samples are kept. Spectra only describe the instrument, while windows are
+# trained on.
+MAX_UNLABELLED, MAX_UNLABELLED_WINDOWS = 256, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Ledger:
     inputs: Floats  # [samples, inputs], raw
     labels: Floats  # [samples, targets], NaN where unknown
     fitted: Mask  # whether the current calibration has seen these lab values
+    times: Floats | None = None  # for a series, whose inputs are windows; ascending
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -32,11 +35,19 @@ class Ledger:
 
     def take(self, rows: Indices) -> "Ledger":
         keys = tuple(self.keys[row] for row in rows)
-        return Ledger(keys, self.inputs[rows], self.labels[rows], self.fitted[rows])
+        times = None if self.times is None else self.times[rows]
+        return Ledger(keys, self.inputs[rows], self.labels[rows], self.fitted[rows], times)
 
     @classmethod
-    def of(cls, inputs: Floats, labels: Floats, ids: Sequence[Any] | None = None) -> "Ledger":
-        """Samples are told apart by id, or else by content. Replicates are averaged."""
+    def of(
+        cls,
+        inputs: Floats,
+        labels: Floats,
+        ids: Sequence[Any] | None = None,
+        times: Floats | None = None,
+    ) -> "Ledger":
+        """Samples are told apart by time, id, or else content. Replicates are averaged."""
+        ids = ids if times is None else [f"at {time:.15g}" for time in times]
         groups: dict[str, list[int]] = {}
         for row, key in enumerate(sample_keys(inputs, ids)):
             groups.setdefault(key, []).append(row)
@@ -46,7 +57,8 @@ class Ledger:
             x[entry] = inputs[rows].mean(axis=0, dtype=np.float64)
             with np.errstate(invalid="ignore"):
                 y[entry] = np.nansum(labels[rows], axis=0) / np.isfinite(labels[rows]).sum(axis=0)
-        return cls(tuple(groups), x, y, np.zeros(len(groups), bool))
+        times = None if times is None else times[[rows[0] for rows in groups.values()]]
+        return cls(tuple(groups), x, y, np.zeros(len(groups), bool), times)
 
     def merged(self, new: "Ledger") -> "Ledger":
         """With `new` added. A sample that is here already keeps what `new` does not replace."""
@@ -58,23 +70,30 @@ class Ledger:
         fitted = np.concatenate([self.fitted, new.fitted])
         kept = np.ones(len(keys), bool)
         for row, content in enumerate(sample_keys(new.inputs, None), len(self)):
-            old = by_key.get(keys[row], by_content.get(content))
+            old = by_key.get(keys[row], by_content.get(content) if self.times is None else None)
             if old is None:
                 continue
             values = np.where(np.isnan(labels[row]), labels[old], labels[row])
             fitted[old] &= np.array_equal(values, labels[old], equal_nan=True)
             fitted[old] &= np.array_equal(inputs[row], inputs[old])
             inputs[old], labels[old], kept[row] = inputs[row], values, False
-        return Ledger(tuple(keys), inputs, labels, fitted).take(np.flatnonzero(kept))
+        times, rows = None, np.flatnonzero(kept)
+        if self.times is not None and new.times is not None:
+            times = np.concatenate([self.times, new.times])
+            rows = rows[np.argsort(times[rows], kind="stable")]
+        return Ledger(tuple(keys), inputs, labels, fitted, times).take(rows)
 
     def bounded(self) -> "Ledger":
         kept = self.labelled
+        spare = np.flatnonzero(~kept)
+        if self.times is not None:  # a process moves on, so its oldest lab values may go
+            kept[np.flatnonzero(kept)[:-MAX_LABELLED]] = False
         if kept.sum() > MAX_LABELLED:
             raise InputError(
                 f"{kept.sum():,} lab samples are more than the {MAX_LABELLED:,} that a calibration "
                 "can hold. With so many, train a new model."
             )
-        kept[np.flatnonzero(~kept)[-MAX_UNLABELLED:]] = True
+        kept[spare[-(MAX_UNLABELLED if self.times is None else MAX_UNLABELLED_WINDOWS) :]] = True
         return self.take(np.flatnonzero(kept))
 
 

@@ -31,12 +31,20 @@ def rmse(errors: Floats) -> Floats:
         return np.asarray(np.sqrt(squares / np.isfinite(errors).sum(axis=0)))
 
 
+def series_error(errors: Floats) -> Floats:
+    """For comparing series models. Lab feedback removes slow error, so its changes count as much."""
+    changes = [rmse(np.diff(column[np.isfinite(column)])) for column in errors.T]
+    return np.asarray(np.sqrt(rmse(errors) * np.where(np.isnan(changes), rmse(errors), changes)))
+
+
 def mean_error(errors: Floats) -> Floats:
     """The mean of each column, ignoring NaN; zero for a column with nothing else."""
     return np.asarray(np.nansum(errors, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1))
 
 
-def score(lab: Floats, value: Floats, lower: Floats, upper: Floats) -> Scores:
+def score(
+    lab: Floats, value: Floats, lower: Floats | None = None, upper: Floats | None = None
+) -> Scores:
     both = np.isfinite(lab) & np.isfinite(value)
     y, predicted, n = lab[both], value[both].astype(np.float64), int(both.sum())
     error = predicted - y
@@ -62,5 +70,7 @@ def score(lab: Floats, value: Floats, lower: Floats, upper: Floats) -> Scores:
         mae=ratio(np.abs(error).sum(), n),
         mape=ratio(100 * np.abs(error[y != 0] / y[y != 0]).sum(), len(y[y != 0])),
         rpd=root(ratio(scatter(y, y), scatter(error, error))),
-        coverage=ratio(((lower[both] <= y) & (y <= upper[both])).sum(), n),
+        coverage=None
+        if lower is None or upper is None
+        else ratio(((lower[both] <= y) & (y <= upper[both])).sum(), n),
     )

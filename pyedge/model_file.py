@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from pyedge.known_answers import synthetic_inputs
 from pyedge.ledger import Ledger
 from pyedge.model import Base, Calibration, Gate, Model
 from pyedge.schema import Schema
+from pyedge.series.timing import Timing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
@@ -81,6 +82,7 @@ def pack(model: Model) -> bytes:
         )
         entries["calibration/ledger.plan"] = _tensors(
             {"inputs": ledger.inputs, "labels": ledger.labels}
+            | ({} if ledger.times is None else {"times": ledger.times})
         )
     entries["checksums.json"] = _json(_checksums(entries))
     buffer = io.BytesIO()
@@ -131,9 +133,10 @@ def _entries(content: bytes) -> dict[str, bytes]:
 
 
 def _base(manifest: Any, entries: dict[str, bytes]) -> Base:
+    schema, timing = Schema(**_with_tuples(manifest["schema"])), manifest["schema"]["timing"]
     float_plan = entries.get("base/float.plan")
     return Base(
-        schema=Schema(**_with_tuples(manifest["schema"])),
+        schema=replace(schema, timing=timing and Timing(**timing)),
         graph=Graph.from_plan(entries["base/graph.plan"]),
         summaries=Graph.from_plan(entries["base/summaries.plan"]).tensors,
         history=tuple(manifest["history"]),
@@ -153,7 +156,9 @@ def _calibration(entries: dict[str, bytes]) -> Calibration:
         listing = json.loads(entries["calibration/ledger.json"])
         rows = Graph.from_plan(entries["calibration/ledger.plan"]).tensors
         fitted = np.array(listing["fitted"], bool)
-        ledger = Ledger(tuple(listing["keys"]), rows["inputs"], rows["labels"], fitted)
+        ledger = Ledger(
+            tuple(listing["keys"]), rows["inputs"], rows["labels"], fitted, rows.get("times")
+        )
     return Calibration(
         Graph.from_plan(entries["calibration/tensors.plan"]).tensors,
         Graph.from_plan(entries["calibration/summaries.plan"]).tensors,
@@ -162,7 +167,7 @@ def _calibration(entries: dict[str, bytes]) -> Calibration:
 
 
 def _check_sizes(model: Model) -> None:
-    inputs, targets = len(model.schema.inputs), len(model.schema.targets)
+    inputs, targets = model.schema.width, len(model.schema.targets)
     fits = model.graph.op(INPUT).attributes["width"] == inputs and model.rmse.shape == (targets,)
     if (ledger := model.calibration.ledger) is not None:
         shapes = (ledger.inputs.shape, ledger.labels.shape, ledger.fitted.shape)

@@ -11,6 +11,7 @@ from pyedge.arrays import Floats, as_numbers
 from pyedge.errors import InputError
 from pyedge.names import axis_position, name_key
 from pyedge.resampling import resample
+from pyedge.series.timing import Timing, moments
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,16 @@ class Schema:
     axis: tuple[float, ...] = ()  # for spectra: the wavelengths of the first inputs, ascending
     id: str | None = None
     units: Mapping[str, str] = field(default_factory=dict)
+    timing: Timing | None = None  # for a series
 
     @property
     def kind(self) -> str:
-        return "spectra" if self.axis else "table"
+        return "spectra" if self.axis else "series" if self.timing else "table"
+
+    @property
+    def width(self) -> int:
+        """Of the graph's input: one row, or a window of them."""
+        return len(self.inputs) * (self.timing.history if self.timing else 1)
 
     def align(self, data: Any, source: str = "the data") -> Floats:
         """[rows, inputs] in float32. A DataFrame is matched by name, and one row may be flat."""
@@ -31,6 +38,12 @@ class Schema:
             return self._align_frame(data, source)
         if is_named_row(data):
             return self._align_frame(data.to_frame().T, source)
+        if isinstance(data, Mapping):
+            by_key = {name_key(name): value for name, value in data.items()}
+            _check_present(self.inputs, [key in by_key for key in self._input_keys], source)
+            data = np.transpose(
+                [np.nan if by_key[key] is None else by_key[key] for key in self._input_keys]
+            )
         x = as_numbers(data, source)
         if x.shape[-1:] != (len(self.inputs),) or x.ndim > 2:
             raise InputError(
@@ -57,8 +70,8 @@ class Schema:
                     y[:, target] = _numbers(labels, [place], source, np.float64)[:, 0]
         else:
             y = as_numbers(labels, source, np.float64)
-            if y.ndim == 1 and (len(self.targets) == 1 or rows == 1):
-                y = y.reshape(-1, 1) if len(self.targets) == 1 else y[None]
+            if y.ndim <= 1 and (len(self.targets) == 1 or rows == 1):
+                y = y.reshape(-1, 1) if len(self.targets) == 1 else y.reshape(1, -1)
         if y.shape != (rows, len(self.targets)):
             raise InputError(
                 f"{source} have shape {y.shape}, but {rows} rows of {len(self.targets)} "
@@ -67,6 +80,38 @@ class Schema:
         if (np.abs(y) > 1e15).any():
             raise InputError(f"{source} hold an infinite or absurd value. Use NaN for unknown.")
         return y
+
+    def labels_by_name(self, values: Any) -> list[Any]:
+        """One row of lab values from a mapping, which needs only some of the targets."""
+        by_key = {name_key(name): value for name, value in values.items()}
+        if not by_key.keys() & self._target_keys:
+            raise InputError(f"none of {list(by_key)} is a target. Use {', '.join(self.targets)}.")
+        return [by_key.get(name_key(target)) for target in self.targets]
+
+    def labs_in(self, data: Any) -> Floats | None:
+        """The lab values in a DataFrame, if it has any."""
+        if not any(name_key(name) in self._target_keys for name in getattr(data, "columns", ())):
+            return None
+        return self.align_labels(data, len(data))
+
+    def times_in(self, data: Any, time: Any, rows: int, start: float = 0) -> Floats:
+        """A series' times: `time`, a DataFrame's column or index, or else periods from `start`."""
+        assert self.timing is not None
+        column = self.timing.column
+        if time is None and hasattr(data, "columns"):
+            place = None if column is None else find_column(data, column, "the data")
+            if place is not None:
+                time = data.iloc[:, place]
+            elif data.index.dtype.kind == "M" or (column and data.index.name == column):
+                time = data.index
+            elif column is not None:
+                raise InputError(f"the data lacks the time column {column}. Add it, or pass time=.")
+        times = start + self.timing.period * np.arange(rows) if time is None else moments(time)
+        if times.shape != (rows,):
+            raise InputError(
+                f"there are {times.size} times for {rows} rows. Give one for each row."
+            )
+        return times
 
     def ids_in(self, data: Any) -> Sequence[Any] | None:
         if self.id is None or not hasattr(data, "columns"):
@@ -82,13 +127,7 @@ class Schema:
             return _numbers(frame, range(len(self.inputs)), source)
         named = self.inputs[len(self.axis) :]
         places = [find_column(frame, name, source) for name in named]
-        absent = [name for name, place in zip(named, places, strict=True) if place is None]
-        if absent:
-            more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-            raise InputError(
-                f"{source} lacks the column {', '.join(absent[:5])}{more}, which the model needs. "
-                "Add it, or rename the column that holds it."
-            )
+        _check_present(named, [place is not None for place in places], source)
         parts = [_numbers(frame, places, source)] if places else []
         if self.axis:
             parts.insert(0, self._spectra(frame, source))
@@ -102,6 +141,10 @@ class Schema:
                 f"{self.axis[-1]:g} nm. Name each spectral column by its wavelength."
             )
         return resample(_numbers(frame, places, source), grid, np.array(self.axis), source)
+
+    @cached_property
+    def _input_keys(self) -> list[str]:
+        return list(map(name_key, self.inputs))
 
     @cached_property
     def _target_keys(self) -> set[str]:
@@ -132,6 +175,16 @@ def spectral_columns(frame: Any, source: str) -> tuple[list[int], Floats]:
     if len(repeated):
         raise InputError(f"{source} has two columns for {repeated[0]:g} nm. Keep one of them.")
     return [place for _, place in found], grid
+
+
+def _check_present(names: Sequence[str], present: Sequence[bool], source: str) -> None:
+    absent = [name for name, is_there in zip(names, present, strict=True) if not is_there]
+    if absent:
+        more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+        raise InputError(
+            f"{source} lacks the column {', '.join(absent[:5])}{more}, which the model needs. "
+            "Add it, or rename the column that holds it."
+        )
 
 
 def _numbers(

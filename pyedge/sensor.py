@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pyedge import _core, known_answers
+import numpy as np
+
+from pyedge import _core, kernels, known_answers
 from pyedge.arrays import Floats
 from pyedge.atomic import StrPath
 from pyedge.backends import NATIVE, make_program, resolve_backend
@@ -13,10 +15,12 @@ from pyedge.graph import OUTPUT, QUALIFIED
 from pyedge.model import Model
 from pyedge.model_file import DAMAGE, damaged, read_model, write_model
 from pyedge.readings import Readings
+from pyedge.samples import Samples
+from pyedge.series.stream import Stream
 
 if TYPE_CHECKING:
-    from pyedge.recalibration.head import HeadSettings
     from pyedge.recalibration.report import Report
+    from pyedge.recalibration.trainers import HeadSettings
 
 
 class Sensor:
@@ -27,6 +31,7 @@ class Sensor:
         self.backend = resolve_backend(backend)
         self.inputs = list(model.schema.inputs)
         self.targets = list(model.schema.targets)
+        self._timing = model.schema.timing
         self._values = make_program(model, self.backend, [OUTPUT])
         self._try_values = self._values.try_one
         self._qualified = make_program(model, self.backend, [OUTPUT, QUALIFIED])
@@ -37,21 +42,56 @@ class Sensor:
     def __reduce__(self) -> tuple[type["Sensor"], tuple[Model, str]]:
         return Sensor, (self.model, self.backend)
 
-    def predict(self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None) -> Floats:
+    def predict(
+        self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None, labs: Any = None
+    ) -> Floats:
         """Values as [rows, targets] float32, NaN where a row is bad.
 
         X is [rows, inputs], one row, or a DataFrame, which is matched by name and resampled if its
         wavelengths differ. Contiguous float32 is fastest.
+
+        For a series, `time` and the lab values `labs` are X's columns of those names unless given.
+        Rows without times are one period apart. A lab value helps only later rows, once the
+        model's lab delay has passed.
         """
+        if self._timing is not None:
+            return self.assess(X, time=time, batch=batch, labs=labs).value
         values = self._try_values(X)
         if values is None:
             return self._values.run([self.model.schema.align(X)])[0][0]
         return values
 
-    def assess(self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None) -> Readings:
-        """Values with a 90% interval, a status (good, uncertain or bad) and its reason."""
-        (value, qualified), faults = self._qualified.run([self.model.schema.align(X)])
-        return Readings.from_engine(value, qualified, faults)
+    def assess(
+        self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None, labs: Any = None
+    ) -> Readings:
+        """As `predict`, with a 90% interval, a status (good, uncertain or bad) and its reason."""
+        schema = self.model.schema
+        x = schema.align(X)
+        if self._timing is None:
+            (value, qualified), faults = self._qualified.run([x])
+            return Readings.from_engine(value, qualified, faults)
+        labs = schema.labs_in(X) if labs is None else schema.align_labels(labs, len(x))
+        return self.stream().run(self._times(X, time, batch, len(x)), x, labs)
+
+    def stream(self, state: bytes | StrPath | None = None) -> Stream:
+        """A new stream, or one that carries on from another's `state()` or saved file."""
+        stream = Stream(self.model, self._qualified)
+        if state is not None:
+            stream.restore(state)
+        return stream
+
+    def export_inputs(self, X: Any, *, time: Any = None, labs: Any = None) -> dict[str, Floats]:
+        """What the exported ONNX and TFLite files take, by name, to give `predict`'s values."""
+        x = self.model.schema.align(X)
+        if (timing := self._timing) is None:
+            return {"input": x}
+        times = self._times(X, time, None, len(x))
+        windows = kernels.windows(x, timing.history, times, timing.period, timing.max_gap)
+        alone = self._values.run([windows.reshape(len(x), -1)])[0][0]
+        return {
+            "input": windows,
+            "level": np.nan_to_num(self.predict(X, time=time, labs=labs) - alone),
+        }
 
     def recalibrate(
         self,
@@ -71,13 +111,23 @@ class Sensor:
         from pyedge.recalibration.policy import recalibrate
 
         schema = self.model.schema
-        x = schema.align(X)
+        x, times = schema.align(X), None
         if y is None and not hasattr(X, "columns"):
             raise InputError("recalibrate needs lab values: pass y, or a DataFrame that has them.")
         labels = schema.align_labels(X if y is None else y, len(x))
-        ids = schema.ids_in(X) if ids is None else list(ids)
-        model, report = recalibrate(self.model, x, labels, ids, settings)
+        if self._timing is not None:
+            # Rows without times come after all that the ledger holds.
+            ledger = self.model.calibration.ledger
+            end = 0 if ledger is None or ledger.times is None else ledger.times[-1]
+            times = self._times(X, time, batch, len(x), end + self._timing.period)
+        samples = Samples.of(schema, x, labels, schema.ids_in(X) if ids is None else ids, times)
+        model, report = recalibrate(self.model, samples, settings)
         return Recalibration(Sensor(model, self.backend), report.accepted, report)
+
+    def _times(self, X: Any, time: Any, batch: Any, rows: int, start: float = 0) -> Floats:
+        if batch is not None:
+            raise InputError("this model follows one series, not batches. Pass each batch alone.")
+        return self.model.schema.times_in(X, time, rows, start)
 
     def save(self, path: StrPath) -> None:
         write_model(self.model, path)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
+from itertools import count, cycle
 
 import numpy as np
 
@@ -46,17 +46,30 @@ def time_calls(calls: Mapping[str, Callable[[], object]], seconds: float) -> dic
 
 
 def time_backends(model: Model, rows: int = 1, seconds: float = 0.2) -> dict[str, Latency]:
-    """`predict` on simulated rows, for each back end that is installed."""
-    x = synthetic_inputs(model.graph, max(rows, 32))
+    """The usual call on simulated rows, for each back end that is installed."""
+    x = simulated_readings(model, max(rows, 32))
     # Varied rows, since one row repeated would keep exactly its own weights in the cache.
     batches = [x[start : start + rows] for start in range(0, len(x) - rows + 1, rows)]
     calls = {}
     for backend in BACKENDS:
         try:
-            calls[backend] = in_turn(Sensor(model, backend).predict, batches)
+            calls[backend] = in_turn(usual_call(Sensor(model, backend), rows), batches)
         except InputError:  # not installed
             continue
     return time_calls(calls, seconds)
+
+
+def simulated_readings(model: Model, rows: int) -> Floats:
+    return np.ascontiguousarray(synthetic_inputs(model.graph, rows)[:, : len(model.schema.inputs)])
+
+
+def usual_call(sensor: Sensor, rows: int) -> Callable[[Floats], object]:
+    """`predict`, or for one reading of a series, a stream's `push`."""
+    timing = sensor.model.schema.timing
+    if timing is None or rows > 1:
+        return sensor.predict
+    push, times = sensor.stream().push, count(0.0, timing.period)
+    return lambda x: push(next(times), x[0])
 
 
 def in_turn(call: Callable[[Floats], object], batches: Sequence[Floats]) -> Callable[[], object]:

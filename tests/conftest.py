@@ -52,6 +52,16 @@ def pls():
     return _fitted(PlsRegressor())
 
 
+@pytest.fixture(scope="session")
+def line():
+    """A series model whose lab values come 5 minutes late."""
+    from pyedge_training import ResNetRegressor
+
+    rows = simulated.process(3000, seed=0)
+    estimator = ResNetRegressor(epochs=15, lab_delay="5min")
+    return estimator.fit(rows.drop(columns="brix"), rows["brix"], time="time")
+
+
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """Run the command line in a scratch folder. Gives the exit status, stdout and stderr."""

@@ -7,7 +7,13 @@ import numpy as np
 from pyedge.graph import INPUT, Graph
 from pyedge.weights import float_rows
 
-ACTIVATIONS = (lambda x: x, lambda x: np.maximum(x, 0), lambda x: 1 / (1 + np.exp(-x)), np.tanh)
+ACTIVATIONS = (
+    lambda x: x,
+    lambda x: np.maximum(x, 0),
+    lambda x: 1 / (1 + np.exp(-x)),
+    np.tanh,
+    lambda x: np.maximum(x, x / 100),
+)
 
 
 def layer(random, outputs, inputs, prefix=""):
@@ -36,6 +42,24 @@ def convolutional(random, points, channels, kernels, width, bins, stride=2, plai
     graph = graph.then("excite_pool", "pool", "backbone", ["block"], {"bins": bins}, **gates)
     graph = graph.then("dense", "fc", "head", ["pool"], relu, **layer(random, 21, bins * outputs))
     return graph.then("dense", "output", "head", ["fc"], {"activation": 0}, **layer(random, 2, 21))
+
+
+def residual(random, times, signals, channels, shrink):
+    """Ends in `output`, after three 3x3 convolutions with a skip, and a mean."""
+    graph, size = Graph.with_input(times * signals, signals), (times, signals)
+    for name, inputs in (("a", [INPUT]), ("b", ["a"]), ("c", ["b", "a"])):
+        margins = [
+            int(name != "a" or not wanted or n < 3) for n, wanted in zip(size, shrink, strict=True)
+        ]
+        attributes = dict(zip(("time_margin", "signal_margin"), margins, strict=True))
+        attributes |= {"signals": size[1], "activation": 4}
+        tensors = layer(random, channels, 9 * (1 if name == "a" else channels))
+        graph = graph.then("conv2d", name, "backbone", inputs, attributes, **tensors)
+        size = [n + 2 * margin - 2 for n, margin in zip(size, margins, strict=True)]
+    graph = graph.then("mean", "mean", "backbone", ["c"])
+    return graph.then(
+        "dense", "output", "head", ["mean"], {"activation": 0}, **layer(random, 2, channels)
+    )
 
 
 def reference(graph, x, output="output"):
@@ -71,6 +95,18 @@ def _conv(graph, op, x):
     return _affine(graph, op, windows.reshape(len(windows), -1))
 
 
+def _conv2d(graph, op, x, addend=0):
+    image = x.reshape(-1, op.attributes["signals"], x.shape[1])
+    image = np.pad(
+        image, [(op.attributes[m],) * 2 for m in ("time_margin", "signal_margin")] + [(0, 0)]
+    )
+    places = np.ndindex(image.shape[0] - 2, image.shape[1] - 2)
+    return (
+        _affine(graph, op, np.array([image[t : t + 3, s : s + 3].ravel() for t, s in places]))
+        + addend
+    )
+
+
 def _separable(graph, op, x):
     count, parts = op.attributes["branches"], []
     for branch in range(count):
@@ -93,4 +129,11 @@ def _excite_pool(graph, op, x):
     )
 
 
-_OPS = {"dense": _dense, "conv": _conv, "separable": _separable, "excite_pool": _excite_pool}
+_OPS = {
+    "dense": _dense,
+    "conv": _conv,
+    "conv2d": _conv2d,
+    "mean": lambda graph, op, x: x.mean(axis=0)[:, None],
+    "separable": _separable,
+    "excite_pool": _excite_pool,
+}

@@ -1,7 +1,8 @@
-"""Simulated spectra: three absorbing components, seen by an old and a new instrument."""
+"""Simulated data: spectra of three components on two instruments, and a process on two lines."""
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 AXIS = np.arange(1100.0, 1342.0, 2.0)
 TARGETS = ["sugar", "water"]
@@ -30,3 +31,30 @@ def frame(rows, seed, new=False, axis=AXIS):
 
 def error(sensor, x, y):
     return np.sqrt(np.mean((sensor.predict(x) - y) ** 2, axis=0))
+
+
+SIGNALS = ["feed", "water", "current"]
+
+
+def process(rows, seed, every=10, other_line=False):
+    """A simulated mill, a reading a minute.
+
+    The value follows delayed signals and a slow drift that no signal shows.
+    """
+    random = np.random.default_rng(seed)
+    x = lfilter([0.45], [1, -0.9], random.normal(size=(rows + 8, 3)), axis=0)
+    drift = lfilter([0.04], [1, -0.998], random.normal(size=rows))
+    y = 15 + x[2:-6, 0] - 0.7 * x[5:-3, 1] + 0.3 * x[8:, 2] + drift + random.normal(0, 0.05, rows)
+    x = x[8:] * [2, 5, 30] + [12, 60, 400]
+    if other_line:
+        x, y = x * [1000, 0.26, 1] + [0, 0, 250], 10 * y + 3
+    data = pd.DataFrame(x, columns=SIGNALS)
+    data.insert(0, "time", pd.date_range("2026-03-01", periods=rows, freq="min", tz="UTC"))
+    data["brix"] = np.where(np.arange(rows) % every == every - 1, y, np.nan)
+    return data
+
+
+def process_error(sensor, seed, every=10, other_line=False):
+    truth = process(2000, seed, 1, other_line)["brix"].to_numpy()
+    values = sensor.predict(process(2000, seed, every, other_line))[:, 0]
+    return np.sqrt(np.mean((values - truth)[100:] ** 2))

@@ -17,6 +17,11 @@ using Array = py::array_t<float, py::array::c_style | py::array::forcecast>;
 
 inline Array new_matrix(py::ssize_t rows, py::ssize_t width) { return Array({rows, width}); }
 
+// Contiguous float32, and no subclass: a masked array means more than its data says.
+inline bool is_plain_array(py::handle given) {
+  return Py_TYPE(given.ptr()) == py::detail::npy_api::get().PyArray_Type_ && Array::check_(given);
+}
+
 // `rows` and `width` are checked unless negative.
 inline MatrixView view(const Array& array, const char* name, int rows = -1, int width = -1) {
   if (array.ndim() != 2 || array.size() > std::numeric_limits<int>::max() ||
@@ -27,6 +32,7 @@ inline MatrixView view(const Array& array, const char* name, int rows = -1, int 
 }
 
 void bind_engine(py::module_& module);
+void bind_series(py::module_& module);
 void bind_learning(py::module_& module);
 
 }  // namespace pyedge::bindings

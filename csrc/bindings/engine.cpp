@@ -23,10 +23,7 @@ void run(const Program& program, size_t rows, const float* const* inputs, float*
 // The quick way in, for one input and one output. Gives None for anything but a contiguous float32
 // matrix of the right width, so that Python need not check first.
 py::object try_one(const Program& program, py::handle given) {
-  // A subclass, such as a masked array, may mean more than its data says.
-  const bool is_plain = Py_TYPE(given.ptr()) == py::detail::npy_api::get().PyArray_Type_;
-  if (!is_plain || program.input_count() != 1 || program.output_count() != 1 ||
-      !Array::check_(given)) {
+  if (program.input_count() != 1 || program.output_count() != 1 || !is_plain_array(given)) {
     return py::none();
   }
   const auto x = py::reinterpret_borrow<Array>(given);

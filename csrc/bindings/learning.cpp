@@ -1,5 +1,6 @@
 #include "bindings/arrays.h"
 #include "kernels/dispatch.h"
+#include "learn/adversarial_trainer.h"
 #include "learn/head_trainer.h"
 
 namespace pyedge::bindings {
@@ -32,70 +33,85 @@ Alignment alignment(const GivenAlignment& given) {
   return {weight, view(reference, "a reference"), bandwidths};
 }
 
-HeadTrainer make_trainer(const std::vector<GivenLayer>& given, bool adam, float momentum,
-                         float anchor_decay, int batch_size, uint64_t seed,
-                         const GivenAlignment& marginal, const GivenAlignment& conditional) {
+std::vector<HeadLayer> layers_of(const std::vector<GivenLayer>& given) {
   std::vector<HeadLayer> layers;
   for (const auto& [weight, bias, activation, trainable, freedom] : given) {
-    if (activation < 0 || activation > 3) throw py::value_error("unknown activation");
+    if (activation < 0 || activation > kLastActivation) throw py::value_error("unknown activation");
     layers.push_back({view(weight, "a weight", static_cast<int>(bias.size())), bias.data(),
                       static_cast<Activation>(activation), trainable, freedom});
   }
-  return HeadTrainer(chosen_kernels(), layers,
-                     {adam, momentum, anchor_decay, batch_size, seed, alignment(marginal),
-                      alignment(conditional)});
+  return layers;
 }
 
-Samples samples(const HeadTrainer& trainer, const Array& features, const MaybeArray& offsets,
+Samples samples(const Perceptron& head, const Array& features, const MaybeArray& offsets,
                 const Array* labels) {
-  const MatrixView x = view(features, "features", -1, trainer.inputs(0));
-  const int outputs = trainer.outputs(trainer.layer_count() - 1);
-  return {x, offsets ? view(*offsets, "offsets", x.rows, trainer.outputs(0)).data : nullptr,
-          labels ? view(*labels, "labels", x.rows, outputs).data : nullptr};
+  const MatrixView x = view(features, "features", -1, head.inputs());
+  return {x, offsets ? view(*offsets, "offsets", x.rows, head.layer(0).outputs).data : nullptr,
+          labels ? view(*labels, "labels", x.rows, head.outputs()).data : nullptr};
 }
 
-py::tuple read(const HeadTrainer& trainer, int layer,
-               void (HeadTrainer::*reader)(int, float*, float*) const) {
-  if (layer < 0 || layer >= trainer.layer_count()) throw py::index_error();
-  Array weight = new_matrix(trainer.outputs(layer), trainer.inputs(layer));
-  Array bias(trainer.outputs(layer));
-  (trainer.*reader)(layer, weight.mutable_data(), bias.mutable_data());
+Array predict(Perceptron& head, const Array& features, const MaybeArray& offsets) {
+  const Samples given = samples(head, features, offsets, nullptr);
+  Array out = new_matrix(given.features.rows, head.outputs());
+  head.predict(given, out.mutable_data());
+  return out;
+}
+
+template <void (Perceptron::*kReader)(int, float*, float*) const>
+py::tuple read(const Perceptron& head, int index) {
+  if (index < 0 || index >= head.layer_count()) throw py::index_error();
+  Array weight = new_matrix(head.layer(index).outputs, head.layer(index).inputs);
+  Array bias(head.layer(index).outputs);
+  (head.*kReader)(index, weight.mutable_data(), bias.mutable_data());
   return py::make_tuple(weight, bias);
+}
+
+template <class Trainer>
+void train(Trainer& trainer, const Array& features, const MaybeArray& offsets, const Array& labels,
+           int epochs, float rate) {
+  const Samples given = samples(trainer.head, features, offsets, &labels);
+  const py::gil_scoped_release release;
+  trainer.train(given, epochs, rate);
 }
 
 }  // namespace
 
 void bind_learning(py::module_& module) {
   using namespace py::literals;
+  using Layers = std::vector<GivenLayer>;
   module.def("mmd", mmd);
+  py::class_<Optimiser>(module, "Optimiser")
+      .def(py::init<bool, float, float>(), "adam"_a, "momentum"_a, "anchor_decay"_a);
+  py::class_<Perceptron>(module, "Perceptron")
+      .def(py::init([](const Layers& layers) {
+        return Perceptron(chosen_kernels(), layers_of(layers), {}, 64);
+      }))
+      .def("predict", predict)
+      .def("layer", read<&Perceptron::read_layer>)
+      .def("gradient", read<&Perceptron::read_gradient>);
   py::class_<HeadTrainer>(module, "HeadTrainer")
-      .def(py::init(&make_trainer), "layers"_a, py::kw_only(), "adam"_a, "momentum"_a,
-           "anchor_decay"_a, "batch_size"_a, "seed"_a, "marginal"_a, "conditional"_a)
-      .def("train",
-           [](HeadTrainer& trainer, const Array& features, const MaybeArray& offsets,
-              const Array& labels, int epochs, float rate) {
-             const Samples given = samples(trainer, features, offsets, &labels);
-             const py::gil_scoped_release release;
-             trainer.train(given, epochs, rate);
-           })
-      .def("predict",
-           [](HeadTrainer& trainer, const Array& features, const MaybeArray& offsets) {
-             const Samples given = samples(trainer, features, offsets, nullptr);
-             Array out =
-                 new_matrix(given.features.rows, trainer.outputs(trainer.layer_count() - 1));
-             trainer.predict(given, out.mutable_data());
-             return out;
-           })
-      .def("differentiate",
-           [](HeadTrainer& trainer, const Array& features, const MaybeArray& offsets,
-              const Array& labels) {
-             trainer.differentiate(samples(trainer, features, offsets, &labels));
-           })
-      .def("layer", [](const HeadTrainer& trainer,
-                       int layer) { return read(trainer, layer, &HeadTrainer::read_layer); })
-      .def("gradient", [](const HeadTrainer& trainer, int layer) {
-        return read(trainer, layer, &HeadTrainer::read_gradient);
+      .def(py::init([](const Layers& layers, const Optimiser& optimiser, int batch_size,
+                       uint64_t seed, const GivenAlignment& marginal,
+                       const GivenAlignment& conditional) {
+        return HeadTrainer(chosen_kernels(), layers_of(layers), optimiser, batch_size, seed,
+                           alignment(marginal), alignment(conditional));
+      }))
+      .def_readonly("head", &HeadTrainer::head)
+      .def("train", train<HeadTrainer>)
+      .def("differentiate", [](HeadTrainer& trainer, const Array& features,
+                               const MaybeArray& offsets, const Array& labels) {
+        trainer.differentiate(samples(trainer.head, features, offsets, &labels));
       });
+  py::class_<AdversarialTrainer>(module, "AdversarialTrainer")
+      .def(py::init([](const Layers& layers, const Optimiser& optimiser, int batch_size,
+                       uint64_t seed, const Layers& discriminator, float weight, float rate,
+                       int unlabelled_batch) {
+        return AdversarialTrainer(chosen_kernels(), layers_of(layers), optimiser, batch_size, seed,
+                                  {layers_of(discriminator), weight, rate, unlabelled_batch});
+      }))
+      .def_readonly("head", &AdversarialTrainer::head)
+      .def_readonly("discriminator", &AdversarialTrainer::discriminator)
+      .def("train", train<AdversarialTrainer>);
 }
 
 }  // namespace pyedge::bindings

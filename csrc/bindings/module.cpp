@@ -11,4 +11,5 @@ PYBIND11_MODULE(_core, module) {
   });
   pyedge::bindings::bind_engine(module);
   pyedge::bindings::bind_learning(module);
+  pyedge::bindings::bind_series(module);
 }

@@ -95,7 +95,7 @@ class Conv : public Convolution {
   void make_tile(const float* x, int count, float* work, float* tile) const noexcept override {
     if (!weights_.is_int8()) {
       FloatProduct task = weights_.product(count, activation_, tile, tile_stride());
-      task.left[0] = {x, stride_ * input_stride_, length_ * input_stride_};
+      task.left = {x, stride_ * input_stride_, length_ * input_stride_};
       kernels_.multiply(task);
       return;
     }
@@ -103,7 +103,7 @@ class Conv : public Convolution {
     const float gain = int8_gain(kernels_.range(x, window(count)).peak), scale = 1.0f / gain;
     kernels_.quantise(x, window(count), gain, groups);
     Int8Product task = weights_.int8_product(count, activation_, tile, tile_stride());
-    task.left[0] = {groups, stride_ * input_stride_ / 4, length_ * input_stride_ / 4};
+    task.left = {groups, stride_ * input_stride_ / 4, length_ * input_stride_ / 4};
     task.row_scale = &scale;
     kernels_.multiply_int8(task);
   }
@@ -145,6 +145,15 @@ class Separable : public Convolution {
     Weights weights;
   };
 
+  template <class Element>
+  static void set_inputs(Product<Element>& task, const Element* filtered, const Element* x,
+                         int width) {
+    task.left = {filtered, width, width};
+    task.parts = 2;
+    task.left_jump = x - filtered;
+    task.right_jump = width * task.right_stride;
+  }
+
   void make_tile(const float* x, int count, float* work, float* tile) const noexcept override {
     const int stride = input_stride_, plane = count * stride;
     const float* centre = x + length_ / 2 * stride;
@@ -158,8 +167,7 @@ class Separable : public Convolution {
     if (!branches_[0].weights.is_int8()) {
       for (const Branch& branch : branches_) {
         FloatProduct task = branch.weights.product(count, activation_, tile, tile_stride());
-        task.left[0] = {work, stride, stride};
-        task.left[1] = {centre, stride, input_.channels};
+        set_inputs<float>(task, work, centre, stride);
         kernels_.multiply(task);
         work += plane;
         tile += branch.weights.outputs();
@@ -174,8 +182,7 @@ class Separable : public Convolution {
     kernels_.quantise(work, static_cast<int>(filtered - work), gain, groups);
     for (const Branch& branch : branches_) {
       Int8Product task = branch.weights.int8_product(count, activation_, tile, tile_stride());
-      task.left[0] = {groups, stride / 4, stride / 4};
-      task.left[1] = {shortcut, stride / 4, stride / 4};
+      set_inputs<int32_t>(task, groups, shortcut, stride / 4);
       task.row_scale = &scale;
       kernels_.multiply_int8(task);
       groups += plane / 4;

@@ -102,7 +102,7 @@ void Linear::run(int rows, Rows x, Rows out, float* scratch) const noexcept {
     }
   } else if (!weights_.is_int8()) {
     FloatProduct task = weights_.product(rows, activation_, out.data, out.stride);
-    task.left[0] = {x.data, x.stride, inputs_};
+    task.left = {x.data, x.stride, inputs_};
     kernels_->multiply(task);
   } else if (rows >= kMinSharedRows) {
     run_int8(rows, x, out, scratch);
@@ -125,7 +125,7 @@ void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept
                               groups + r * stride);
   }
   Int8Product task = weights_.int8_product(rows, activation_, out.data, out.stride);
-  task.left[0] = {groups, stride, groups_};
+  task.left = {groups, stride, groups_};
   task.row_scale = scales;
   task.shared_scale = false;
   if (sparse) {

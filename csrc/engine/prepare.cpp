@@ -47,8 +47,9 @@ class Scatter : public Step {
   float level_ = 0;
 };
 
-// With taps [length, 1], a filter that drops the ends. With taps [length, positions], each position
-// has its own, centred on it, and zeros stand beyond the ends.
+// With taps [length, 1], a filter that drops the ends; its taps are `spacing` values apart, so it
+// can run down a window's rows. With taps [length, positions], each position has its own, centred
+// on it, and zeros stand beyond the ends.
 class Filter : public Step {
  public:
   explicit Filter(const OpReader& op) : kernels_(op.kernels) {
@@ -56,8 +57,9 @@ class Filter : public Step {
     const std::vector<int>& size = op.tensor("taps", {OpReader::kAny, OpReader::kAny}).shape;
     length_ = size[0];
     is_local_ = size[1] > 1;
+    spacing_ = op.attribute("spacing", 1, is_local_ ? 1 : inputs);
     taps_ = op.floats("taps", {length_, is_local_ ? inputs : 1});
-    shape = op.checked(is_local_ ? inputs : inputs - length_ + 1, 1);
+    shape = op.checked(is_local_ ? inputs : inputs - int64_t{length_ - 1} * spacing_, 1);
   }
 
   size_t scratch_size(int) const override { return is_local_ ? shape.size() + length_ : 0; }
@@ -68,7 +70,7 @@ class Filter : public Step {
     for (int r = 0; r < block.rows; ++r) {
       const float* x = block.inputs[0][r];
       if (is_local_) std::copy_n(x, count, block.scratch + length_ / 2);
-      kernels_.filter(is_local_ ? block.scratch : x, count, taps_.data(), length_,
+      kernels_.filter(is_local_ ? block.scratch : x, count, spacing_, taps_.data(), length_,
                       is_local_ ? count : 0, block.out[r]);
     }
   }
@@ -76,7 +78,7 @@ class Filter : public Step {
  private:
   const Kernels& kernels_;
   Buffer<float> taps_;
-  int length_;
+  int length_, spacing_;
   bool is_local_;
 };
 

@@ -18,6 +18,8 @@ StepPointer make_step(const Op& op, const OpReader& reader) {
       {"concat", make_concat},
       {"dense", make_dense},
       {"conv", make_conv},
+      {"conv2d", make_conv2d},
+      {"mean", make_mean},
       {"separable", make_separable},
       {"distance", make_distance},
       {"qualify", make_qualify},

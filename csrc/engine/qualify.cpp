@@ -26,7 +26,7 @@ class Distance : public Step {
     FloatProduct remove;
     remove.rows = 1;
     remove.width = padded(inputs_);
-    remove.left[0] = {scores, 0, rank_};
+    remove.left = {scores, 0, rank_};
     remove.right = loadings_.data();
     remove.right_stride = inputs_;
     remove.bias = centred;

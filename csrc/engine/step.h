@@ -55,7 +55,9 @@ class OpReader {
 
   void require(bool condition, const std::string& complaint) const;
   int attribute(const std::string& key, int least, int most) const;
-  Activation activation() const { return static_cast<Activation>(attribute("activation", 0, 3)); }
+  Activation activation() const {
+    return static_cast<Activation>(attribute("activation", 0, kLastActivation));
+  }
   Shape only_input() const;
   Shape checked(int64_t positions, int64_t channels) const;
 
@@ -82,6 +84,8 @@ StepPointer make_slice(const OpReader&);
 StepPointer make_concat(const OpReader&);
 StepPointer make_dense(const OpReader&);
 StepPointer make_conv(const OpReader&);
+StepPointer make_conv2d(const OpReader&);
+StepPointer make_mean(const OpReader&);
 StepPointer make_separable(const OpReader&);
 // Takes over the convolution before it, whose result then never leaves the first-level cache.
 StepPointer make_excite_pool(const OpReader&, StepPointer convolution);

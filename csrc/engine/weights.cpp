@@ -20,7 +20,6 @@ Weights::Weights(const OpReader& op, const std::vector<Part>& parts, int inputs,
   bias_ = Buffer<float>(stride);
   if (is_int8_) {
     groups_ = Buffer<int32_t>(divide_up(slots, 4) * stride);
-    start_ = Buffer<int32_t>(stride);
     scale_ = Buffer<float>(stride);
   } else {
     floats_ = Buffer<float>(slots * stride);
@@ -43,14 +42,12 @@ Weights::Weights(const OpReader& op, const std::vector<Part>& parts, int inputs,
       if (is_int8_) {
         const auto* values = reinterpret_cast<const int8_t*>(tensor.bytes.data()) + row * inputs;
         auto* bytes = reinterpret_cast<int8_t*>(&groups_[column]);
-        int sum = 0, least = 0;
+        int least = 0;
         for (int i = 0; i < inputs; ++i) {
           bytes[places[i] / 4 * stride * 4 + places[i] % 4] = values[i];
-          sum += values[i];
           least = std::min<int>(least, values[i]);
         }
         op.require(least >= -127, "has an int8 weight of -128");
-        start_[column] = -op.kernels.byte_offset * sum;
       } else {
         const char* values = tensor.bytes.data() + row * inputs * sizeof(float);
         for (int i = 0; i < inputs; ++i) {
@@ -60,6 +57,20 @@ Weights::Weights(const OpReader& op, const std::vector<Part>& parts, int inputs,
       }
     }
   }
+  if (is_int8_)
+    start_ = partial_start(divide_up(slots, 4), [](int) { return true; }, op.kernels.byte_offset);
+}
+
+Buffer<int32_t> Weights::partial_start(int groups, const std::function<bool(int)>& is_read,
+                                       int byte_offset) const {
+  const size_t stride = padded(outputs_);
+  Buffer<int32_t> start(stride);
+  for (int group = 0; group < groups; ++group) {
+    if (!is_read(group)) continue;
+    const auto* bytes = reinterpret_cast<const int8_t*>(&groups_[group * stride]);
+    for (size_t i = 0; i < 4 * stride; ++i) start[i / 4] -= byte_offset * bytes[i];
+  }
+  return start;
 }
 
 }  // namespace pyedge

@@ -27,6 +27,10 @@ class Weights {
   bool is_int8() const { return is_int8_; }
   int outputs() const { return outputs_; }
 
+  // For an int8 product that reads only the groups which `is_read` picks: its `start`.
+  Buffer<int32_t> partial_start(int groups, const std::function<bool(int)>& is_read,
+                                int byte_offset) const;
+
   // Products that lack only their left side. They write padded rows if `out_stride` has room.
   FloatProduct product(int rows, Activation activation, float* out, ptrdiff_t out_stride) const {
     FloatProduct task;

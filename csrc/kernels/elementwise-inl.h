@@ -13,9 +13,10 @@ inline void activate(float* x, int count, Activation activation) noexcept {
   for_each_vector(count, [&](int i, int lanes) {
     const Floats value = load(x + i);
     store_up_to(x + i,
-                activation == Activation::kRelu      ? maximum(Floats{}, value)
-                : activation == Activation::kSigmoid ? sigmoid(value)
-                                                     : 2.0f * sigmoid(2.0f * value) - 1.0f,
+                activation == Activation::kRelu        ? maximum(Floats{}, value)
+                : activation == Activation::kLeakyRelu ? maximum(kLeak * value, value)
+                : activation == Activation::kSigmoid   ? sigmoid(value)
+                                                       : 2.0f * sigmoid(2.0f * value) - 1.0f,
                 lanes);
   });
 }

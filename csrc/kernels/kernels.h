@@ -13,7 +13,9 @@ namespace pyedge {
 
 constexpr int kPadding = 16;
 
-enum class Activation : int { kNone = 0, kRelu = 1, kSigmoid = 2, kTanh = 3 };
+enum class Activation : int { kNone = 0, kRelu = 1, kSigmoid = 2, kTanh = 3, kLeakyRelu = 4 };
+constexpr int kLastActivation = 4;
+constexpr float kLeak = 0.01f;
 
 // Columns of a product's left-hand matrix. `step` is the distance between them.
 template <class Element>
@@ -24,16 +26,20 @@ struct Columns {
   ptrdiff_t step = 1;
 };
 
-// out[rows, width] = activation([left[0], left[1]] * right + bias). Rows of `left` may overlap,
-// which makes this a convolution too.
+// out[rows, width] = activation(left * right + bias + addend). Rows of `left` may overlap, which
+// makes this a convolution too. With several parts, the product is a sum over them, and each part
+// starts left_jump and right_jump elements after the one before.
 template <class Element>
 struct Product {
   int rows = 0;
   int width = 0;
-  Columns<Element> left[2];
+  Columns<Element> left;
+  int parts = 1;
+  ptrdiff_t left_jump = 0, right_jump = 0;
   const Element* right = nullptr;  // [columns of left, width]
   ptrdiff_t right_stride = 0;
-  const float* bias = nullptr;  // [width] or null
+  const float* bias = nullptr;    // [width] or null
+  const float* addend = nullptr;  // laid out as `out`, or null
   Activation activation = Activation::kNone;
   float* out = nullptr;
   ptrdiff_t out_stride = 0;
@@ -112,10 +118,10 @@ struct Kernels {
   // A flat spectrum gives NaN.
   void (*remove_scatter)(const float* x, int count, const float* projection, float level,
                          float* out) noexcept;
-  // out[i] = sum over t of taps[t] * x[i + t]; padded. With a stride, each position has its own
-  // taps, at taps[t * stride + i].
-  void (*filter)(const float* x, int count, const float* taps, int length, ptrdiff_t stride,
-                 float* out) noexcept;
+  // out[i] = sum over t of taps[t] * x[i + t * spacing]; padded. With a stride, each position has
+  // its own taps, at taps[t * stride + i].
+  void (*filter)(const float* x, int count, int spacing, const float* taps, int length,
+                 ptrdiff_t stride, float* out) noexcept;
 
   // Given dots[j] = a . b_j, returns the sum of weights[j] * k(a, b_j), where k is the mean of
   // exp(-gamma * |a - b|^2). Replaces dots[j] with weights[j] * dk/d|a - b|^2. All padded.

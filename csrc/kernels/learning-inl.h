@@ -31,9 +31,10 @@ inline void activation_gradient(float* delta, const float* output, int count,
   if (activation == Activation::kNone) return;
   for (int i = 0; i < count; i += kLanes) {
     const Floats y = load(output + i), d = load(delta + i);
-    store(delta + i, activation == Activation::kRelu      ? (y > 0.0f ? d : Floats{})
-                     : activation == Activation::kSigmoid ? d * y * (1.0f - y)
-                                                          : d * (1.0f - y * y));
+    store(delta + i, activation == Activation::kRelu        ? (y > 0.0f ? d : Floats{})
+                     : activation == Activation::kLeakyRelu ? (y > 0.0f ? d : kLeak * d)
+                     : activation == Activation::kSigmoid   ? d * y * (1.0f - y)
+                                                            : d * (1.0f - y * y));
   }
 }
 

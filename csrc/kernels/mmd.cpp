@@ -90,7 +90,7 @@ double Mmd::add_rbf_tile(int begin, int count, float* gradient) noexcept {
   FloatProduct dots;
   dots.rows = count;
   dots.width = padded(rows_);
-  dots.left[0] = {points, stride_, width_};
+  dots.left = {points, stride_, width_};
   dots.right = columns_.data();
   dots.right_stride = dots.out_stride = columns;
   dots.out = tile_.data();
@@ -108,7 +108,7 @@ double Mmd::add_rbf_tile(int begin, int count, float* gradient) noexcept {
   FloatProduct pulls;
   pulls.rows = count;
   pulls.width = stride_;
-  pulls.left[0] = {tile_.data(), columns, rows_};
+  pulls.left = {tile_.data(), columns, rows_};
   pulls.right = points_.data();
   pulls.right_stride = pulls.out_stride = stride_;
   pulls.out = pulls_.data();

@@ -36,17 +36,27 @@ struct Int8Arithmetic {
 template <class Arithmetic, int kRows, int kVectors>
 inline void write_tile(const typename Arithmetic::Task& task, int row, int column,
                        const typename Arithmetic::Sum (&sums)[kRows][kVectors]) {
-  const Floats floor = splat(task.activation == Activation::kRelu ? 0.0f : -__builtin_inff());
-  Floats values[kRows][kVectors];
-#pragma GCC unroll 16
-  for (int v = 0; v < kVectors; ++v) {
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      values[r][v] =
-          maximum(floor, Arithmetic::finish(task, sums[r][v], row + r, column + v * kLanes));
-    }
-  }
   const ptrdiff_t stride = task.out_stride;
+  Floats values[kRows][kVectors];
+  const auto each = [&](auto change) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) change(values[r][v], r, v);
+    }
+  };
+  each([&](Floats& x, int r, int v) {
+    x = Arithmetic::finish(task, sums[r][v], row + r, column + v * kLanes);
+  });
+  if (task.addend) {
+    const float* addend = task.addend + row * stride + column;
+    each([&](Floats& x, int r, int v) { x += load(addend + r * stride + v * kLanes); });
+  }
+  if (task.activation == Activation::kRelu) {
+    each([](Floats& x, int, int) { x = maximum(Floats{}, x); });
+  } else if (task.activation == Activation::kLeakyRelu) {
+    each([](Floats& x, int, int) { x = maximum(kLeak * x, x); });
+  }
   float* out = task.out + row * stride + column;
   const auto write = [&](int last_lanes) __attribute__((always_inline)) {
 #pragma GCC unroll 8
@@ -65,11 +75,13 @@ inline void write_tile(const typename Arithmetic::Task& task, int row, int colum
   }
 }
 
-// All rows from `row` on, in tiles of kRows and then of ever fewer.
+// The rows [row, end), in tiles of kRows.
 template <class Arithmetic, int kRows, int kVectors>
-inline void multiply_panel(const typename Arithmetic::Task& task, int row, int column) {
+__attribute__((noinline)) void multiply_tiles(const typename Arithmetic::Task& task, int row,
+                                              int end, int column) {
   using Sum = typename Arithmetic::Sum;
-  for (; row + kRows <= task.rows; row += kRows) {
+  const auto columns = task.left;
+  for (; row < end; row += kRows) {
     Sum sums[kRows][kVectors];
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
@@ -77,12 +89,10 @@ inline void multiply_panel(const typename Arithmetic::Task& task, int row, int c
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    const auto* right = task.right + column;
-#pragma GCC unroll 2
-    for (int part = 0; part < 2; ++part) {
-      const auto columns = task.left[part];
-      for (int k = 0; k < columns.count; ++k, right += task.right_stride) {
-        const auto* left = columns.data + row * columns.stride + k * columns.step;
+    for (int part = 0; part < task.parts; ++part) {
+      const auto* left = columns.data + row * columns.stride + part * task.left_jump;
+      const auto* right = task.right + column + part * task.right_jump;
+      for (int k = columns.count; k > 0; --k, left += columns.step, right += task.right_stride) {
         Sum weights[kVectors];
 #pragma GCC unroll 16
         for (int v = 0; v < kVectors; ++v) weights[v] = load<Sum>(right + v * kLanes);
@@ -97,8 +107,20 @@ inline void multiply_panel(const typename Arithmetic::Task& task, int row, int c
     }
     write_tile<Arithmetic>(task, row, column, sums);
   }
+}
+
+// Covers the rows from `row` on with `tiles` tiles of nearly equal height, at most kRows: a last
+// tile of a row or two would wait on its own sums.
+template <class Arithmetic, int kRows, int kVectors>
+inline void multiply_panel(const typename Arithmetic::Task& task, int row, int tiles, int column) {
+  const int full = task.rows - row - tiles * (kRows - 1);
+  if (full > 0) {
+    multiply_tiles<Arithmetic, kRows, kVectors>(task, row, row + full * kRows, column);
+    row += full * kRows;
+    tiles -= full;
+  }
   if constexpr (kRows > 1) {
-    multiply_panel<Arithmetic, (kRows > 4 ? 4 : kRows / 2), kVectors>(task, row, column);
+    if (tiles > 0) multiply_panel<Arithmetic, kRows - 1, kVectors>(task, row, tiles, column);
   }
 }
 
@@ -118,7 +140,7 @@ inline void for_each_panel(int width, int column, Panel panel) {
 
 template <class Task>
 inline void activate_rows(const Task& task) {
-  if (task.activation == Activation::kNone || task.activation == Activation::kRelu) return;
+  if (task.activation != Activation::kSigmoid && task.activation != Activation::kTanh) return;
   for (int row = 0; row < task.rows; ++row) {
     activate(task.out + row * task.out_stride, task.width, task.activation);
   }
@@ -128,12 +150,13 @@ template <class Arithmetic>
 void multiply(const typename Arithmetic::Task& task) noexcept {
   if (task.rows == 1) {
     for_each_panel<8>(task.width, 0, [&](auto vectors, int column) {
-      multiply_panel<Arithmetic, 1, vectors.value>(task, 0, column);
+      multiply_tiles<Arithmetic, 1, vectors.value>(task, 0, 1, column);
     });
   } else {
     for_each_panel<kRegisters / 8>(task.width, 0, [&](auto vectors, int column) {
-      constexpr int kRows = Arithmetic::kSums / vectors.value;
-      multiply_panel<Arithmetic, (kRows > 8 ? 8 : kRows), vectors.value>(task, 0, column);
+      constexpr int kFit = Arithmetic::kSums / vectors.value, kRows = kFit > 8 ? 8 : kFit;
+      multiply_panel<Arithmetic, kRows, vectors.value>(task, 0, (task.rows + kRows - 1) / kRows,
+                                                       column);
     });
   }
   activate_rows(task);
@@ -146,9 +169,9 @@ inline void multiply_int8(const Int8Product& task) noexcept {
 
 // A wide layer is bound by reading its weights, and after a ReLU about half need not be read.
 inline void multiply_sparse_int8(const Int8Product& task, int32_t* scratch) noexcept {
-  const int32_t* groups = task.left[0].data;
+  const int32_t* groups = task.left.data;
   int used = 0;
-  for_each_vector(task.left[0].count, [&](int i, int lanes) {
+  for_each_vector(task.left.count, [&](int i, int lanes) {
     const Ints present = load<Ints>(groups + i) & (lane_numbers() < lanes);
     used += keep_where_nonzero(scratch + used, lane_numbers() + i, present);
   });

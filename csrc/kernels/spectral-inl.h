@@ -1,4 +1,4 @@
-// Preparation of one spectrum.
+// Preparation of one spectrum or window.
 #pragma once
 
 #include "kernels/product-inl.h"
@@ -30,15 +30,16 @@ inline void remove_scatter(const float* x, int count, const float* projection, f
   for (int i = 0; i < count; i += kLanes) store(out + i, load(out + i) * gain + level);
 }
 
-inline void filter(const float* x, int count, const float* taps, int length, ptrdiff_t stride,
-                   float* out) noexcept {
+inline void filter(const float* x, int count, int spacing, const float* taps, int length,
+                   ptrdiff_t stride, float* out) noexcept {
   for_each_panel<4>(count, 0, [&](auto vectors, int i) {
     Floats sums[vectors.value] = {};
     for (int t = 0; t < length; ++t) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors.value; ++v) {
         const int at = i + v * kLanes;
-        sums[v] += (stride ? load(taps + t * stride + at) : splat(taps[t])) * load(x + at + t);
+        sums[v] +=
+            (stride ? load(taps + t * stride + at) : splat(taps[t])) * load(x + at + t * spacing);
       }
     }
 #pragma GCC unroll 4

@@ -20,6 +20,7 @@ class Value:
     handle: int
     channels: int
     positions: int | None = None
+    lines: int = 1  # an image has several lines of positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,8 @@ class Builder(ABC):
     """Each format keeps maps in the layout that its runtimes like best."""
 
     @abstractmethod
-    def input(self, name: str, width: int) -> Value: ...
+    def input(self, name: str, *shape: int) -> Value:
+        """A vector, whatever shape each row has in the file."""
 
     @abstractmethod
     def finish(self, output: Value, description: str) -> bytes: ...
@@ -62,7 +64,7 @@ class Builder(ABC):
     def dense(self, x: Value, weights: Weights, non_negative: bool = False) -> Value: ...
 
     @abstractmethod
-    def to_map(self, x: Value, positions: int) -> Value:
+    def to_map(self, x: Value, positions: int, lines: int = 1) -> Value:
         """From a vector with channels last."""
 
     @abstractmethod
@@ -72,6 +74,10 @@ class Builder(ABC):
     @abstractmethod
     def conv(self, x: Value, weights: Weights, stride: int = 1, margin: int = 0) -> Value:
         """Each row of weights is [length, channels], flattened; `margin` zeros pad each end."""
+
+    @abstractmethod
+    def conv2d(self, x: Value, weights: Weights, margins: tuple[int, int]) -> Value:
+        """Each row of weights is [3 lines, 3 positions, channels], flattened."""
 
     @abstractmethod
     def depthwise(self, x: Value, taps: Floats) -> Value:
@@ -96,6 +102,14 @@ def positions_of(x: Value) -> int:
 
 def window_count(x: Value, length: int, stride: int, margin: int = 0) -> int:
     return (positions_of(x) + 2 * margin - length) // stride + 1
+
+
+def after_conv2d(x: Value, outputs: int, margins: tuple[int, int], handle: int) -> Value:
+    return Value(handle, outputs, window_count(x, 3, 1, margins[1]), x.lines + 2 * margins[0] - 2)
+
+
+def size_of(x: Value) -> int:
+    return x.channels * (x.positions or 1) * x.lines
 
 
 def joined(parts: Sequence[Value], along: str, handle: int) -> Value:

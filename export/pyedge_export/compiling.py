@@ -2,22 +2,21 @@
 
 from dataclasses import replace
 
-from pyedge.arrays import Floats
+from pyedge.arrays import Floats, evenly
 from pyedge.graph import Graph
 from pyedge.model import Base, Gate
-from pyedge.recalibration.components import evenly
 from pyedge.weights import int8_layers, with_precision
 from pyedge_export.gate import Validation, run_gates
 from pyedge_export.writers import write_backbones
 
-_GATE_ROWS = 512
+GATE_ROWS = 512
 
 
 def gate_base(
     base: Base, inputs: Floats, trusted: tuple[str, ...] | None = None
 ) -> dict[str, Gate]:
     """Run the gate for a base whose graph is float, on validation rows."""
-    rows = inputs[evenly(len(inputs), _GATE_ROWS)]
+    rows = inputs[evenly(len(inputs), GATE_ROWS)]
     summaries = base.summaries
     validation = Validation(base.graph, rows, summaries["target.rmse"], summaries["target.spread"])
     return run_gates(validation, trusted)

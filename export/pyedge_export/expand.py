@@ -65,7 +65,9 @@ def _filter(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     taps = graph.tensor(op.name, "taps")
     length, width = taps.shape
     if width == 1:
-        return b.flatten(b.conv(_map(b, x), Weights(taps.T)))
+        spacing = op.attributes["spacing"]
+        rows = np.kron(taps.T, np.eye(spacing, dtype=np.float32))
+        return b.flatten(b.conv(b.to_map(x, x.channels // spacing), Weights(rows)))
     # Neither format has a banded product.
     matrix = np.zeros((width, width + length), np.float32)
     outputs = np.arange(width)[:, None]
@@ -110,6 +112,18 @@ def _is_non_negative(graph: Graph, op: Op) -> bool:
 def _conv(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     stride, margin = op.attributes["stride"], op.attributes["length"] // 2
     return b.activate(b.conv(_map(b, x), _weights(graph, op), stride, margin), op.activation)
+
+
+def _conv2d(b: Builder, graph: Graph, op: Op, x: Value, addend: Value | None = None) -> Value:
+    if x.positions is None:
+        x = b.to_map(x, op.attributes["signals"], x.channels // op.attributes["signals"])
+    margins = op.attributes["time_margin"], op.attributes["signal_margin"]
+    y = b.conv2d(x, _weights(graph, op), margins)
+    return b.activate(y if addend is None else b.arithmetic("add", y, addend), op.activation)
+
+
+def _mean(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    return b.mean(x)
 
 
 def _separable(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
@@ -162,6 +176,8 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "concat": _concat,
     "dense": _dense,
     "conv": _conv,
+    "conv2d": _conv2d,
+    "mean": _mean,
     "separable": _separable,
     "excite_pool": _excite_pool,
 }

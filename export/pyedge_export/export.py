@@ -11,7 +11,7 @@ from pyedge.atomic import StrPath, write_bytes
 from pyedge.errors import InputError
 from pyedge.model import Base, Gate, Model
 from pyedge.model_file import pack
-from pyedge.recalibration.policy import recalibrate
+from pyedge.recalibration.policy import refit_ledger
 from pyedge.weights import int8_layers
 from pyedge_export.compiling import at_precision, float_weights, gate_base
 from pyedge_export.freezing import frozen_float_base
@@ -101,4 +101,5 @@ def _with_ledger(model: Model, gates: dict[str, Gate], gate: Gate) -> Model:
     exported = at_precision(replace(base, graph=float_weights(base), gates=gates), gate)
     if gate.int8_layers == int8_layers(base.graph):
         return Model(exported, model.calibration)
-    return recalibrate(Model(exported), ledger.inputs, ledger.labels, ledger.keys)[0]
+    unfitted = replace(ledger, fitted=np.zeros(len(ledger), bool))
+    return refit_ledger(Model(exported), unfitted)[0]

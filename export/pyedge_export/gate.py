@@ -11,14 +11,13 @@ from pyedge.metrics import rmse
 from pyedge.model import Gate
 from pyedge.runtimes import RUNNERS
 from pyedge.weights import with_precision
-from pyedge_export.writers import write_standalone
+from pyedge_export.writers import standalone_inputs, write_standalone
 
 # Independent errors add in squares, so a difference of 20% of the RMSE adds 2% to it.
 LIMIT = 0.2
 # A difference is itself estimated from few rows, so `auto` stays this far inside the limit.
 _AUTO_SHARE = 0.75
-_MIN_WEIGHTS = 2048  # in a smaller layer, quantising the inputs costs more time than int8 saves
-_MIN_OUTPUTS = 9  # and narrower ones leave most of each vector idle
+_MIN_PRODUCTS = 20_000  # with fewer, quantising the inputs costs more time than int8 saves
 _ROUNDING = 1e-4  # of a target's spread: what float32 itself can differ by
 
 
@@ -39,7 +38,9 @@ class Validation:
         graph = with_precision(self.graph, int8_layers)
         results = {"native": graph.evaluate(self.inputs)}
         for name, make_runner in () if native_only else RUNNERS.items():
-            results[name] = make_runner(write_standalone(graph, name))(self.inputs)
+            results[name] = make_runner(write_standalone(graph, name))(
+                *standalone_inputs(graph, self.inputs)
+            )
         differences = {
             name: tuple(rmse(np.nan_to_num(result - self.expected, nan=1e30)).tolist())
             for name, result in results.items()
@@ -56,8 +57,8 @@ def quantisable_layers(graph: Graph) -> tuple[str, ...]:
         for op in (*member.backbone, *member.head[:-1])
         if op.inputs[0] != member.prepared
         and graph.has(op.name, "weight")
-        and graph.tensor(op.name, "weight").size >= _MIN_WEIGHTS
-        and len(graph.tensor(op.name, "weight")) >= _MIN_OUTPUTS
+        and graph.tensor(op.name, "weight").shape[1] * np.prod(graph.shape(op.name))
+        >= _MIN_PRODUCTS
     )
 
 

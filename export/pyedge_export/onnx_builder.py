@@ -1,5 +1,6 @@
-"""ONNX, with standard operators only. Maps are [rows, channels, 1, positions]."""
+"""ONNX, with standard operators only. Maps are [rows, channels, lines, positions]."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,8 +10,17 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from pyedge.arrays import Floats, Indices
-from pyedge.graph import Activation
-from pyedge_export.builder import Arithmetic, Builder, Value, Weights, joined, window_count
+from pyedge.graph import LEAK, Activation
+from pyedge_export.builder import (
+    Arithmetic,
+    Builder,
+    Value,
+    Weights,
+    after_conv2d,
+    joined,
+    size_of,
+    window_count,
+)
 
 _OPSET, _IR_VERSION = 17, 8
 _ARITHMETIC = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
@@ -24,9 +34,12 @@ class OnnxBuilder(Builder):
         self._constants: list[TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, width: int) -> Value:
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width]))
-        return Value(self._new_name(name), width)
+    def input(self, name: str, *shape: int) -> Value:
+        self._inputs.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", *shape])
+        )
+        handle = self._new_name(name)
+        return Value(self._node("Flatten", handle) if shape[1:] else handle, math.prod(shape))
 
     def finish(self, output: Value, description: str) -> bytes:
         self._nodes.append(helper.make_node("Identity", [self._names[output.handle]], ["output"]))
@@ -52,6 +65,8 @@ class OnnxBuilder(Builder):
     def activate(self, x: Value, activation: Activation) -> Value:
         if activation == Activation.NONE:
             return x
+        if activation == Activation.LEAKY_RELU:
+            return replace(x, handle=self._node("LeakyRelu", x, alpha=LEAK))
         return replace(x, handle=self._node(_ACTIVATIONS[activation], x))
 
     def square_root(self, x: Value) -> Value:
@@ -87,23 +102,24 @@ class OnnxBuilder(Builder):
         handle = self._node("Mul", self._node("Mul", sums, weights.scale), step)
         return Value(self._node("Add", handle, *bias) if bias else handle, len(weights.rows))
 
-    def to_map(self, x: Value, positions: int) -> Value:
-        channels = x.channels // positions
+    def to_map(self, x: Value, positions: int, lines: int = 1) -> Value:
+        channels = x.channels // (positions * lines)
         if channels == 1:
-            return Value(self._reshape(x, 1, 1, positions), 1, positions)
-        last = self._reshape(x, 1, positions, channels)
-        return Value(self._node("Transpose", last, perm=[0, 3, 1, 2]), channels, positions)
+            return Value(self._reshape(x, 1, lines, positions), 1, positions, lines)
+        last = self._reshape(x, lines, positions, channels)
+        return Value(self._node("Transpose", last, perm=[0, 3, 1, 2]), channels, positions, lines)
 
     def flatten(self, x: Value) -> Value:
         last = self._node("Transpose", x, perm=[0, 2, 3, 1]) if x.channels > 1 else x
-        return Value(self._node("Flatten", last), x.channels * (x.positions or 1))
+        return Value(self._node("Flatten", last), size_of(x))
+
+    def conv2d(self, x: Value, weights: Weights, margins: tuple[int, int]) -> Value:
+        handle = self._conv(x, weights, (3, 3), pads=[*margins] * 2)
+        return after_conv2d(x, len(weights.rows), margins, handle)
 
     def conv(self, x: Value, weights: Weights, stride: int = 1, margin: int = 0) -> Value:
         outputs, length = len(weights.rows), weights.rows.shape[1] // x.channels
-        rows = weights.rows.reshape(outputs, length, x.channels).transpose(0, 2, 1)
-        kernel = self._float_weights(replace(weights, rows=rows), x.channels, 1, length)
-        bias = [] if weights.bias is None else [weights.bias]
-        handle = self._node("Conv", x, kernel, *bias, strides=[1, stride], pads=[0, margin] * 2)
+        handle = self._conv(x, weights, (1, length), strides=[1, stride], pads=[0, margin] * 2)
         return Value(handle, outputs, window_count(x, length, stride, margin))
 
     def depthwise(self, x: Value, taps: Floats) -> Value:
@@ -122,6 +138,12 @@ class OnnxBuilder(Builder):
 
     def mix_positions(self, x: Value, matrix: Floats) -> Value:
         return Value(self._node("MatMul", x, matrix.T), x.channels, len(matrix))
+
+    def _conv(self, x: Value, weights: Weights, size: tuple[int, int], **attributes: Any) -> int:
+        rows = weights.rows.reshape(-1, *size, x.channels).transpose(0, 3, 1, 2)
+        kernel = self._float_weights(replace(weights, rows=rows), x.channels, *size)
+        bias = [] if weights.bias is None else [weights.bias]
+        return self._node("Conv", x, kernel, *bias, **attributes)
 
     def _float_weights(self, weights: Weights, *shape: int) -> Any:
         """Int8 weights that a runtime widens once at load: its float kernels are faster here."""

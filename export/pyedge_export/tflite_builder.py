@@ -1,5 +1,6 @@
-"""TFLite, written straight into its flatbuffer. Maps are [rows, 1, positions, channels]."""
+"""TFLite, written straight into its flatbuffer. Maps are [rows, lines, positions, channels]."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,8 +10,17 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as tfl
 
 from pyedge.arrays import Floats, Indices
-from pyedge.graph import Activation
-from pyedge_export.builder import Arithmetic, Builder, Value, Weights, joined, window_count
+from pyedge.graph import LEAK, Activation
+from pyedge_export.builder import (
+    Arithmetic,
+    Builder,
+    Value,
+    Weights,
+    after_conv2d,
+    joined,
+    size_of,
+    window_count,
+)
 
 _TYPES = {"float32": "FLOAT32", "int8": "INT8", "int32": "INT32"}
 _ARITHMETIC = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
@@ -24,9 +34,11 @@ class TfliteBuilder(Builder):
         self._buffers = [_table("Buffer")]
         self._codes: list[tuple[str, int]] = []
 
-    def input(self, name: str, width: int) -> Value:
-        self._graph.inputs.append(self._variable(Value(0, width), name))
-        return Value(self._graph.inputs[-1], width)
+    def input(self, name: str, *shape: int) -> Value:
+        handle = self._tensor(name=name, shape=[1, *shape], shapeSignature=[-1, *shape])
+        self._graph.inputs.append(handle)
+        x = Value(handle, math.prod(shape))
+        return self._reshape(x, x) if shape[1:] else x
 
     def finish(self, output: Value, description: str) -> bytes:
         self._graph.outputs = [output.handle]
@@ -65,6 +77,8 @@ class TfliteBuilder(Builder):
     def activate(self, x: Value, activation: Activation) -> Value:
         if activation == Activation.NONE:
             return x
+        if activation == Activation.LEAKY_RELU:
+            return self._op("LEAKY_RELU", [x], x, "LeakyRelu", alpha=LEAK)
         last = self._graph.operators[-1]
         can_fuse = hasattr(last.builtinOptions, "fusedActivationFunction")
         if activation == Activation.RELU and can_fuse and last.outputs == [x.handle]:
@@ -105,29 +119,20 @@ class TfliteBuilder(Builder):
         scaled = self.arithmetic("multiply", sums, weights.scale)
         return scaled if weights.bias is None else self.arithmetic("add", scaled, weights.bias)
 
-    def to_map(self, x: Value, positions: int) -> Value:
-        return self._reshape(x, Value(0, x.channels // positions, positions))
+    def to_map(self, x: Value, positions: int, lines: int = 1) -> Value:
+        return self._reshape(x, Value(0, x.channels // (positions * lines), positions, lines))
 
     def flatten(self, x: Value) -> Value:
-        return self._reshape(x, Value(0, x.channels * (x.positions or 1)))
+        return self._reshape(x, Value(0, size_of(x)))
 
     def conv(self, x: Value, weights: Weights, stride: int = 1, margin: int = 0) -> Value:
-        outputs, length = len(weights.rows), weights.rows.shape[1] // x.channels
-        like = Value(0, outputs, window_count(x, length, stride, margin))
-        same = stride == 1 and 2 * margin + 1 == length
-        if margin and not same:  # with a stride, SAME padding may be lopsided
-            padding = np.array([[0, 0], [0, 0], [margin, margin], [0, 0]], np.int32)
-            x = self._op("PAD", [x, padding], replace(x, positions=window_count(x, 1, 1, margin)))
-        kernel = self._constant(weights.rows.reshape(outputs, 1, length, -1), weights.scale)
-        return self._op(
-            "CONV_2D",
-            [x, kernel, _bias(weights)],
-            like,
-            "Conv2D",
-            version=1 if weights.scale is None else 5,
-            padding=tfl.Padding.SAME if same else tfl.Padding.VALID,
-            strideW=stride,
-            **_CONV_STEPS,
+        length = weights.rows.shape[1] // x.channels
+        like = Value(0, len(weights.rows), window_count(x, length, stride, margin))
+        return self._conv(x, weights, like, (1, length), (0, margin), stride)
+
+    def conv2d(self, x: Value, weights: Weights, margins: tuple[int, int]) -> Value:
+        return self._conv(
+            x, weights, after_conv2d(x, len(weights.rows), margins, 0), (3, 3), margins, 1
         )
 
     def depthwise(self, x: Value, taps: Floats) -> Value:
@@ -154,6 +159,35 @@ class TfliteBuilder(Builder):
     def mix_positions(self, x: Value, matrix: Floats) -> Value:
         like = replace(x, positions=len(matrix))
         return self._op("BATCH_MATMUL", [matrix[None, None], x], like, "BatchMatMul")
+
+    def _conv(
+        self,
+        x: Value,
+        weights: Weights,
+        like: Value,
+        size: tuple[int, int],
+        margins: tuple[int, int],
+        stride: int,
+    ) -> Value:
+        # With a stride, SAME padding may be lopsided.
+        same = stride == 1 and margins == (size[0] // 2, size[1] // 2) and size[1] % 2 == 1
+        if any(margins) and not same:
+            padding = np.array([[0, 0], [margins[0]] * 2, [margins[1]] * 2, [0, 0]], np.int32)
+            wider = Value(
+                0, x.channels, window_count(x, 1, 1, margins[1]), x.lines + 2 * margins[0]
+            )
+            x = self._op("PAD", [x, padding], wider)
+        kernel = self._constant(weights.rows.reshape(like.channels, *size, -1), weights.scale)
+        return self._op(
+            "CONV_2D",
+            [x, kernel, _bias(weights)],
+            like,
+            "Conv2D",
+            version=1 if weights.scale is None else 5,
+            padding=tfl.Padding.SAME if same else tfl.Padding.VALID,
+            strideW=stride,
+            **_CONV_STEPS,
+        )
 
     def _reshape(self, x: Value, like: Value) -> Value:
         return self._op("RESHAPE", [x, _ints(-1, *_shape(like)[1:])], like)
@@ -215,7 +249,7 @@ def _table(kind: str, **fields: Any) -> Any:
 
 
 def _shape(x: Value) -> list[int]:
-    return [1, x.channels] if x.positions is None else [1, 1, x.positions, x.channels]
+    return [1, x.channels] if x.positions is None else [1, x.lines, x.positions, x.channels]
 
 
 def _ints(*values: int) -> Indices:

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
+from pyedge.arrays import Floats
 from pyedge.graph import INPUT, OUTPUT, Graph
 from pyedge_export.builder import Builder
 from pyedge_export.expand import expand
@@ -12,14 +15,28 @@ BUILDERS: Mapping[str, Callable[[], Builder]] = {"onnx": OnnxBuilder, "tflite": 
 
 
 def write_standalone(graph: Graph, file_format: str, description: str = "") -> bytes:
-    """Raw inputs [rows, inputs] to values [rows, targets], NaN for a row that is not finite."""
+    """Raw inputs [rows, inputs] to values [rows, targets], NaN for a row that is not finite.
+
+    A series takes [rows, history, inputs], and a second input that is added to the values.
+    """
     builder = BUILDERS[file_format]()
-    x = builder.input(INPUT, graph.op(INPUT).attributes["width"])
+    x = builder.input(INPUT, *_input_shape(graph))
     # A ReLU or a quantiser can turn NaN into a number. This is zero, or else NaN.
     mean = builder.mean(x)
     poison = builder.arithmetic("subtract", mean, mean)
     values = expand(graph, builder, x, INPUT, OUTPUT)
+    if len(_input_shape(graph)) > 1:
+        values = builder.arithmetic("add", values, builder.input("level", values.channels))
     return builder.finish(builder.arithmetic("add", values, poison), description)
+
+
+def standalone_inputs(graph: Graph, rows: Floats) -> list[Floats]:
+    """For a standalone file to give what the graph gives for these rows."""
+    shape = _input_shape(graph)
+    level = (
+        [np.zeros((len(rows), len(graph.tensor(OUTPUT, "bias"))), np.float32)] if shape[1:] else []
+    )
+    return [rows.reshape(-1, *shape), *level]
 
 
 def write_backbones(graph: Graph) -> dict[str, bytes]:
@@ -35,3 +52,8 @@ def write_backbones(graph: Graph) -> dict[str, bytes]:
             features = expand(graph, builder, x, member.prepared, member.features)
             files[f"{member.name}.{file_format}"] = builder.finish(features, "")
     return files
+
+
+def _input_shape(graph: Graph) -> tuple[int, ...]:
+    width, signals = graph.op(INPUT).attributes["width"], graph.op(INPUT).attributes.get("signals")
+    return (width // signals, signals) if signals else (width,)

@@ -14,6 +14,12 @@ Backend = Annotated[str, typer.Option(help="auto, native, onnxruntime or litert.
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Equal seeds give equal models.")]
 IdColumn = Annotated[str | None, typer.Option("--id", help="The column of sample names.")]
 LabelsPath = Annotated[Path | None, typer.Option(help="A separate file of lab values.")]
+LabDelay = Annotated[
+    str | None, typer.Option(help="How late lab values are reported: 2h, 90min or 3rows.")
+]
+TruthPath = Annotated[
+    Path | None, typer.Option(help="Lab values to score against, never fed back.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

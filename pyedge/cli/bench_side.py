@@ -11,6 +11,7 @@ import pyedge
 from pyedge.cli.arguments import (
     DataPaths,
     IdColumn,
+    LabDelay,
     LabelsPath,
     ModelOutput,
     ModelPath,
@@ -30,6 +31,10 @@ def _tuning(text: str, *flags: str) -> typer.models.OptionInfo:
     return option
 
 
+Tune = Annotated[int | None, _tuning("Search hyperparameters with this many trials.")]
+Sampler = Annotated[str | None, _tuning("For --tune: tpe (Optuna's default) or random.")]
+
+
 @with_read_options
 def train(
     data: DataPaths,
@@ -37,7 +42,11 @@ def train(
     output: ModelOutput,
     reading: ReadOptions,
     id_column: IdColumn = None,
+    time: Annotated[
+        str | None, typer.Option(help="The time column, which makes it a series.")
+    ] = None,
     labels: LabelsPath = None,
+    lab_delay: LabDelay = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -47,35 +56,64 @@ def train(
     wavelengths: Annotated[
         str | None, typer.Option("--range", metavar="LOW:HIGH", help="Use only these wavelengths.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, inception, cnn or pls.")] = "auto",
+    method: Annotated[str, typer.Option(help="auto, inception, cnn, resnet or pls.")] = "auto",
     seed: Seed = 0,
     keep_outliers: Annotated[
         bool, _tuning("Train on the samples that screening names, too.", "--keep-outliers")
     ] = False,
-    preset: Annotated[str | None, _tuning("The paper's settings: corn or tablet.")] = None,
+    preset: Annotated[
+        str | None, _tuning("The paper's settings: corn, tablet or sugarcane.")
+    ] = None,
     preprocess: Annotated[
         str | None, _tuning("none, or snv, msc, smooth, d1, d2 joined as in snv+d1:15.")
     ] = None,
     split: Annotated[str | None, _tuning("Validation rows: random, kennard-stone or spxy.")] = None,
     epochs: Annotated[int | None, _tuning("The most epochs to train a network.")] = None,
     components: Annotated[int | None, _tuning("PLS components; else cross-validated.")] = None,
+    window: Annotated[int | None, _tuning("Readings in a window; else cross-validated.")] = None,
+    detrend: Annotated[
+        str | None, _tuning("Take the moving average off: none, signals, lab or both.")
+    ] = None,
+    adversarial_weight: Annotated[
+        float | None, _tuning("Of resnet's adversarial loss; 0 for none.")
+    ] = None,
+    tune: Tune = None,
+    sampler: Sampler = None,
 ) -> None:
     """Train a model, quantise it as far as the accuracy gate allows, and save it."""
     from pyedge.cli.training_data import read_training_data
     from pyedge.description import inputs_in_words, with_unit
     from pyedge.model_file import write_model
     from pyedge.weights import int8_layers
-    from pyedge_training.methods import Tuning, settings_for
+    from pyedge_training.methods import Tuning, recipe_for
     from pyedge_training.train import train as train_model
 
     check_output(output, labels, *data)
-    reading = replace(reading, id=id_column, targets=tuple(target))
-    samples = read_training_data(data, reading, labels, inputs or [], wavelengths)
+    reading = replace(reading, id=id_column, time=time, targets=tuple(target))
+    samples = read_training_data(data, reading, labels, inputs or [], wavelengths, lab_delay)
     schema = samples.schema
-    settings = settings_for(method, schema, Tuning(preset, epochs, preprocess, split, components))
-    print(f"Read {len(samples):,} rows of {schema.kind}. Inputs: {inputs_in_words(schema)}.")
+    tuning = Tuning(
+        preset,
+        epochs,
+        preprocess,
+        split,
+        components,
+        window,
+        detrend,
+        adversarial_weight,
+        tune,
+        sampler,
+    )
+    recipe = recipe_for(method, schema, tuning)
+    print(
+        f"Read {len(samples):,} rows of {schema.kind}, {samples.labelled.sum():,} with lab values."
+    )
+    print(f"Inputs: {inputs_in_words(schema)}.")
     print(f"Targets: {', '.join(schema.targets)}." + (f" Id: {schema.id}." if schema.id else ""))
-    training = train_model(samples, settings, seed, keep_outliers, sys.stderr.isatty())
+    if timing := schema.timing:
+        step = timing.in_words(timing.period)
+        print(f"Time: {timing.column}, a reading every {step}. Lab delay: {timing.delay_in_words}.")
+    training = train_model(samples, recipe, seed, keep_outliers, sys.stderr.isatty())
     model = training.model
     write_model(model, output)
     show_notes(training.notes)
@@ -84,6 +122,8 @@ def train(
         print(f"Outlying samples ({fate}):", *training.outliers[:20], sep="\n  ")
         if len(training.outliers) > 20:
             print(f"  and {len(training.outliers) - 20} more")
+    if schema.timing:
+        print(f"The model takes {inputs_in_words(model.schema)}.")
     print(*model.base.history, sep="\n  ")
     for name, error in zip(schema.targets, model.rmse, strict=True):
         print(f"Validation RMSE of {with_unit(schema, name)}: {error:.4g}")
@@ -103,20 +143,23 @@ def transfer(
         str,
         typer.Option(
             help="1 no change, 2 all layers, 3 first FC layer, 4 last FC layer, 5 both, "
-            "6 both with BDA; or ds, pds, slope-bias."
+            "6 both with BDA (adversarially, for a series); or ds, pds, slope-bias."
         ),
     ] = "6",
     labels: LabelsPath = None,
     id_column: IdColumn = None,
     seed: Seed = 0,
+    tune: Tune = None,
+    sampler: Sampler = None,
 ) -> None:
-    """Move a model to a new instrument, keeping the old one unless the result is better."""
-    from pyedge.cli.loading import read_for
-    from pyedge.cli.training_data import samples_of
+    """Move a model to a new instrument or line, keeping the old one unless the result is better."""
+    from pyedge.cli.loading import read_for, samples_of
     from pyedge.model_file import write_model
+    from pyedge_training.search import Search
     from pyedge_training.transfer import transfer as transfer_model
 
     check_output(output, source, labels, *data)
+    search = Search(tune or 0, sampler or "tpe")
     old = pyedge.load(model).model
     schema = replace(old.schema, id=id_column or old.schema.id)
     table = read_for(schema, data, reading, labels)
@@ -124,7 +167,7 @@ def transfer(
         table.require(id_column)
     target = samples_of(table, schema, labelled=strategy.lower() not in ("1", "ds", "pds"))
     earlier = samples_of(read_for(schema, [source], reading), schema, False) if source else None
-    new, report = transfer_model(old, target, earlier, strategy, seed, sys.stderr.isatty())
+    new, report = transfer_model(old, target, earlier, strategy, seed, sys.stderr.isatty(), search)
     write_model(new, output)
     print(report)
     print(f"Wrote {output}.")
@@ -142,15 +185,19 @@ def export(
     ] = False,
 ) -> None:
     """Write model.pyedge, model.onnx, model.tflite and report.html for a device."""
-    from pyedge.cli.loading import inputs_of, read_for
+    from pyedge.cli.loading import read_for, samples_of
     from pyedge.tables import gate_grid
+    from pyedge_export.compiling import GATE_ROWS
     from pyedge_export.export import export as export_model
 
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Name a folder to write to.")
     check_output(output / "model.pyedge", model)
     loaded = pyedge.load(model).model
-    rows = inputs_of(read_for(loaded.schema, [data], reading), loaded.schema) if data else None
+    rows = None
+    if data:
+        table = read_for(loaded.schema, [data], reading)
+        rows = samples_of(table, loaded.schema, False).windowed(GATE_ROWS).inputs
     result = export_model(loaded, output, precision, rows, keep_ledger)
     print(f"Layers in int8: {', '.join(result.gate.int8_layers) or 'none'}.")
     print(f"The accuracy gate passed on {result.gate.rows} rows (RMS difference from float):")

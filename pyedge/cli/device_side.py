@@ -20,6 +20,7 @@ from pyedge.cli.arguments import (
     ModelOutput,
     ModelPath,
     Seed,
+    TruthPath,
     check_output,
 )
 from pyedge.cli.reading import with_read_options
@@ -36,20 +37,22 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV file; else standard output.")
     ] = None,
+    labels: LabelsPath = None,
     backend: Backend = "auto",
 ) -> None:
     """Write a value, an interval, a status and a reason for each row."""
-    from pyedge.cli.loading import chunks_for, inputs_of
+    from pyedge.cli.loading import assessor, chunks_for
     from pyedge.cli.predictions import write_predictions
     from pyedge.evaluation import statuses_in_words
 
-    check_output(output, model, *data)
+    check_output(output, model, labels, *data)
     sensor = pyedge.load(model, backend)
     schema = sensor.model.schema
+    assess = assessor(sensor)
     counts: Counter[str] = Counter()
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-        for index, table in enumerate(chunks_for(schema, data, reading)):
-            readings = sensor.assess(inputs_of(table, schema))
+        for index, table in enumerate(chunks_for(schema, data, reading, labels)):
+            readings = assess(table)
             write_predictions(file, table, schema, readings, header=index == 0)
             counts.update(readings.status)
     if output:
@@ -61,25 +64,24 @@ def evaluate(
     model: ModelPath,
     data: DataPaths,
     reading: ReadOptions,
-    truth: Annotated[
-        Path | None, typer.Option(help="Lab values to score against, if DATA lacks them.")
-    ] = None,
+    truth: TruthPath = None,
+    labels: LabelsPath = None,
     report: Annotated[Path | None, typer.Option(help="An HTML report to write.")] = None,
     as_json: AsJson = False,
     backend: Backend = "auto",
 ) -> None:
     """Score a model against lab values: RMSEP, bias, SEP, slope, R2, MAE, MAPE and RPD."""
-    from pyedge.cli.loading import inputs_of, labels_of, read_for, truth_for
+    from pyedge.cli.loading import assessor, read_for, truth_for
     from pyedge.evaluation import Evaluation
     from pyedge.tables import score_grid
 
-    check_output(report, model, truth, *data)
+    check_output(report, model, truth, labels, *data)
     sensor = pyedge.load(model, backend)
     schema = sensor.model.schema
-    table = read_for(schema, data, reading)
-    readings = sensor.assess(inputs_of(table, schema))
-    labels = truth_for(table, schema, truth, reading) if truth else labels_of(table, schema, False)
-    evaluation = Evaluation(schema.targets, readings, labels)
+    table = read_for(schema, data, reading, labels)
+    evaluation = Evaluation(
+        schema.targets, assessor(sensor)(table), truth_for(table, schema, truth, reading)
+    )
     if not any(scores.n for scores in evaluation.scores.values()):
         raise InputError(
             f"no row of {table.source} has both a prediction and a lab value for "
@@ -111,22 +113,26 @@ def recalibrate(
         list[int] | None, typer.Option(help="Train only this FC layer, from 0. Repeatable.")
     ] = None,
     optimiser: Annotated[str, typer.Option(help="adam, or sgd with momentum.")] = "adam",
-    bda: Annotated[bool, typer.Option(help="Align features with the source's.")] = True,
+    alignment: Annotated[
+        str, typer.Option(help="bda, adversarial or none; auto goes by the kind of data.")
+    ] = "auto",
     seed: Seed = 0,
 ) -> None:
     """Refit the head from a few lab values, keeping the old calibration unless that is better."""
-    from pyedge.cli.loading import ids_of, inputs_of, labels_of, read_for
+    from pyedge.cli.loading import read_for, samples_of
     from pyedge.recalibration import HeadSettings
 
     check_output(output, labels, *data)
-    settings = HeadSettings(tuple(layer) if layer else None, bda, optimiser, seed=seed)
+    settings = HeadSettings(tuple(layer) if layer else None, alignment, None, optimiser, seed=seed)
     sensor = pyedge.load(model)
     schema = replace(sensor.model.schema, id=id_column or sensor.model.schema.id)
     table = read_for(schema, data, reading, labels)
     if id_column:
         table.require(id_column)
-    x, y = inputs_of(table, schema), labels_of(table, schema)
-    result = sensor.recalibrate(x, y, ids=ids_of(table, schema), settings=settings)
+    samples = samples_of(table, schema, labelled=True)
+    result = sensor.recalibrate(
+        samples.inputs, samples.labels, ids=samples.ids, time=samples.times, settings=settings
+    )
     result.sensor.save(output)
     print(result.report)
     print(f"Wrote {output}.")
@@ -149,6 +155,8 @@ def info(model: ModelPath, as_json: AsJson = False) -> None:
         print(
             f"Target: {with_unit(loaded.schema, target)}, validation RMSE {error:.4g}, {interval}"
         )
+    if timing := loaded.schema.timing:
+        print(f"Time: {timing.column}. Lab delay: {timing.delay_in_words}.")
     print(*loaded.base.history, sep="\n")
     print(f"Recalibrated: {'yes' if known['recalibrated'] else 'no'}")
     if known["ledger_samples"]:
@@ -170,7 +178,7 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0.01, max=600, help="For each back end.")] = 0.5,
     as_json: AsJson = False,
 ) -> None:
-    """Time `predict` on this machine, with each back end that is installed."""
+    """Time `predict` (for one reading of a series, `push`) with each back end that is installed."""
     from pyedge.kernels import instruction_set
     from pyedge.tables import latency_grid
     from pyedge.timing import time_backends

@@ -1,7 +1,8 @@
 """From files to a model's inputs and lab values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
 from pyedge.files import ReadOptions, Table, read_chunks, read_table
 from pyedge.names import axis_position
+from pyedge.readings import Readings
+from pyedge.samples import Samples
 from pyedge.schema import Schema
+from pyedge.sensor import Sensor
 
 
 def read_for(
@@ -23,12 +27,67 @@ def read_for(
     return table
 
 
-def chunks_for(schema: Schema, paths: Sequence[Path], reading: ReadOptions) -> Iterator[Table]:
+def chunks_for(
+    schema: Schema, paths: Sequence[Path], reading: ReadOptions, labels: Path | None
+) -> Iterator[Table]:
+    """Big files come in pieces, unless they must be joined or sorted."""
+    options = _with_roles(schema, reading)
+    chunks = iter(()) if labels else read_chunks(paths, options)
+    first = list(islice(chunks, 2))
+    if labels or (schema.timing and first[1:] and not _ascend(schema, read_chunks(paths, options))):
+        yield read_for(schema, paths, reading, labels)
+        return
     shown: set[str] = set()
-    for table in read_chunks(paths, _with_roles(schema, reading)):
+    for table in chain(first, chunks):
         show_notes(note for note in table.notes if note not in shown)
         shown.update(table.notes)
         yield table
+
+
+def samples_of(table: Table, schema: Schema, labelled: bool) -> Samples:
+    """`labelled`: whether a file without any of the targets is an error."""
+    inputs, labels = inputs_of(table, schema), labels_of(table, schema, labelled)
+    if schema.timing:
+        return Samples.of(schema, inputs, labels, None, times_of(table, schema))
+    return Samples.of(schema, inputs, labels, ids_of(table, schema))
+
+
+def assessor(sensor: Sensor) -> Callable[[Table], Readings]:
+    """For tables in order. A series carries on from one to the next, with their lab values."""
+    schema = sensor.model.schema
+    if schema.timing is None:
+        return lambda table: sensor.assess(inputs_of(table, schema))
+    stream = sensor.stream()
+
+    def assess(table: Table) -> Readings:
+        before = stream.refused_labs
+        readings = stream.run(
+            times_of(table, schema), inputs_of(table, schema), labels_of(table, schema, False)
+        )
+        if refused := stream.refused_labs - before:
+            show_notes(
+                [f"{refused} lab values are too far from the usual ones, and were not used."]
+            )
+        return readings
+
+    return assess
+
+
+def times_of(table: Table, schema: Schema) -> Floats:
+    timing = schema.timing
+    assert timing is not None
+    if timing.column is None:  # trained from arrays
+        return timing.period * np.arange(len(table.frame))
+    if table.times is None:
+        table.require(timing.column)
+        raise InputError(f"{table.source} has no times in {timing.column}. Fill them in.")
+    if table.dated != timing.dated:
+        found, wanted = ("dates", "plain numbers")[:: 1 if table.dated else -1]
+        raise InputError(
+            f"{table.source} has {found} in {timing.column}, but the model was trained on {wanted}. "
+            "Write the times the same way."
+        )
+    return table.times
 
 
 def inputs_of(table: Table, schema: Schema) -> Floats:
@@ -57,14 +116,21 @@ def ids_of(table: Table, schema: Schema) -> Sequence[Any] | None:
     return None if column is None else replace(schema, id=column).ids_in(table.frame)
 
 
-def truth_for(table: Table, schema: Schema, path: Path, reading: ReadOptions) -> Floats:
-    """Lab values from a second file: by sample id where both have one, or else row for row."""
+def truth_for(table: Table, schema: Schema, path: Path | None, reading: ReadOptions) -> Floats:
+    """Lab values from a second file: by time or id where both have one, or else row for row.
+
+    Without one, the table's own.
+    """
+    if path is None:
+        return labels_of(table, schema, required=False)
     truth = read_for(schema, [path], reading)
-    ids, truth_ids = ids_of(table, schema), ids_of(truth, schema)
+    ids, truth_ids = _keys(table, schema), _keys(truth, schema)
     if ids is not None and truth_ids is not None and ids != truth_ids:
         rows = {name: row for row, name in enumerate(truth_ids) if name is not None}
         if len(rows) < sum(name is not None for name in truth_ids):
-            raise InputError(f"{path} names a sample twice, so it cannot be matched. Keep one row.")
+            raise InputError(
+                f"{path} has a sample or a time twice, so it cannot be matched. Keep one row."
+            )
         labels = np.vstack([labels_of(truth, schema), np.full(len(schema.targets), np.nan)])
         return labels[[rows.get(name, -1) for name in ids]]
     if len(truth.frame) != len(table.frame):
@@ -78,5 +144,24 @@ def truth_for(table: Table, schema: Schema, path: Path, reading: ReadOptions) ->
     return labels[: len(table.frame)]
 
 
+def _keys(table: Table, schema: Schema) -> Sequence[Any] | None:
+    if schema.timing is None:
+        return ids_of(table, schema)
+    return (
+        None if table.times is None else [None if np.isnan(t) else t for t in table.times.tolist()]
+    )
+
+
+def _ascend(schema: Schema, tables: Iterator[Table]) -> bool:
+    latest = -np.inf
+    for table in tables:
+        times = times_of(table, schema)
+        if np.nanmin(times, initial=np.inf) < latest:
+            return False
+        latest = np.nanmax(times, initial=latest)
+    return True
+
+
 def _with_roles(schema: Schema, reading: ReadOptions) -> ReadOptions:
-    return replace(reading, id=reading.id or schema.id, targets=schema.targets)
+    time = schema.timing.column if schema.timing else None
+    return replace(reading, id=reading.id or schema.id, time=time, targets=schema.targets)

@@ -15,7 +15,8 @@ _FORMULA = r"^(?![+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
 def write_predictions(
     file: BinaryIO, table: Table, schema: Schema, readings: Readings, header: bool
 ) -> None:
-    echoed = [column for column in (table.find(schema.id) or table.id_column,) if column]
+    roles = (table.time_column, table.find(schema.id) or table.id_column)
+    echoed = [column for column in roles if column in table.frame.columns and column]
     columns: list[tuple[str, pd.Series[Any]]] = [
         (name, _as_text(table.frame[name])) for name in echoed
     ]

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pyedge.cli.loading import ids_of, inputs_of, labels_of
+from pyedge.cli.loading import samples_of
 from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
 from pyedge.files import ReadOptions, Table, id_like_columns, read_table
+from pyedge.files.roles import giveaways
+from pyedge.samples import Samples
 from pyedge.schema import Schema
+from pyedge.series.timing import Timing
 from pyedge_training.roles import frame_schema
-from pyedge_training.samples import Samples
 
 
 def read_training_data(
@@ -21,6 +23,7 @@ def read_training_data(
     labels: Path | None,
     inputs: Sequence[str],
     wavelengths: str | None,
+    lab_delay: str | None = None,
 ) -> Samples:
     table = read_table(paths, reading, labels)
     show_notes(table.notes)
@@ -32,12 +35,31 @@ def read_training_data(
     if not schema.axis and not named:
         schema = _without_unfit_inputs(table, schema)
     units = {n: table.units[n] for n in (*schema.inputs, *targets) if n in table.units}
-    return samples_of(table, replace(schema, id=id_column, units=units), labelled=True)
+    schema = replace(schema, id=id_column, units=units)
+    if reading.time and not schema.axis:
+        schema = replace(
+            schema,
+            timing=_timing(table, table.time_column or table.require(reading.time), lab_delay),
+        )
+    elif lab_delay is not None:
+        raise InputError("--lab-delay is for a series of process signals. Name its --time column.")
+    elif reading.time:
+        show_notes(["these are spectra, so each is predicted on its own, whatever its time."])
+    for target in targets if not schema.axis else ():
+        found = giveaways(table, target)
+        show_notes(
+            f"{name} may give {target} away: {found[name]}"
+            for name in found
+            if name in schema.inputs
+        )
+    return samples_of(table, schema, labelled=True)
 
 
-def samples_of(table: Table, schema: Schema, labelled: bool) -> Samples:
-    inputs, labels = inputs_of(table, schema), labels_of(table, schema, labelled)
-    return Samples.of(schema, inputs, labels, ids_of(table, schema))
+def _timing(table: Table, column: str, lab_delay: str | None) -> Timing:
+    if table.times is None:
+        raise InputError(f"{table.source} has no times in {column}. Fill them in.")
+    timing = Timing.of(table.times, column, table.dated, table.source)
+    return replace(timing, lab_delay=timing.duration(lab_delay or 0))
 
 
 def _without_unfit_inputs(table: Table, schema: Schema) -> Schema:

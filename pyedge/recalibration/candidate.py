@@ -14,9 +14,10 @@ from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors, standardised
 from pyedge.recalibration.evidence import clearly_smaller, half_widths, stated_rmse
-from pyedge.recalibration.head import HeadSettings, summarise_head, update_head
+from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS, update_linear
+from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update, Updater
 
 
@@ -49,17 +50,22 @@ def refit_members(
     def attempt(update: Updater) -> tuple[list[Update], Floats, Floats]:
         updates = [linear.get(m.name) or update(base, m, inputs, y) for m in members]
         held_out = np.array([update.held_out for update in updates])
-        shares = blend_shares(held_out, y)
+        shares = blend_shares(held_out, y, base.graph)
         return updates, shares, (blended(held_out, shares) - y) * spread
 
+    def worth_it(errors: Floats) -> Mask:
+        if base.schema.timing:  # judged afterwards, together with its lab feedback
+            return _smaller(errors, base_errors)
+        return convincing(base, inputs, errors, base_errors)
+
     updates, shares, errors = attempt(update_network or partial(update_head, settings=settings))
-    gains, changed = convincing(base, inputs, errors, base_errors), _smaller(errors, base_errors)
+    gains, changed = worth_it(errors), _smaller(errors, base_errors)
     if gains.any() and not changed.all():
         # Hidden layers serve every target, so only last layers can leave some exactly as they are.
         updates, shares, errors = attempt(
-            partial(update_head, settings=replace(settings, layers=(-1,), bda=False))
+            partial(update_head, settings=replace(settings, layers=(-1,), alignment="none"))
         )
-        gains = changed = convincing(base, inputs, errors, base_errors)
+        gains = changed = worth_it(errors)
     notes = tuple(f"{m.name}: {u.note}" for m, u in zip(members, updates, strict=True) if u.note)
     if not gains.any():
         return Candidate({}, {}, gains, errors, notes)

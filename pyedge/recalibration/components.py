@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyedge.arrays import Floats, Indices
+from pyedge.arrays import Floats, evenly
 
 _MAX_ROWS = 640  # directions are sought among this many rows, so the cost is linear in the rest
 
@@ -18,11 +18,6 @@ class Components:
     @property
     def singular(self) -> Floats:
         return np.asarray(np.linalg.norm(self.scores, axis=0))
-
-
-def evenly(count: int, most: int) -> Indices:
-    """At most `most` positions spread over `count`."""
-    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.intp))
 
 
 def principal_components(rows: Floats, rank: int, centred: bool = True) -> Components:

@@ -25,9 +25,12 @@ def student_quantile(probability: float, freedom: int) -> float:
 
 
 def clearly_smaller(errors: Floats, others: Floats, confidence: float = TO_ACCEPT) -> Mask:
-    """For each target, whether `errors` are smaller than `others` by a paired, one-sided t-test."""
+    """For each target, whether `errors` are smaller than `others` by a paired, one-sided t-test.
+
+    It compares their sizes: among squares, one upset would hide any gain.
+    """
     verdicts = []
-    for gains in (np.square(others, dtype=float) - np.square(errors, dtype=float)).T:
+    for gains in (np.abs(others, dtype=float) - np.abs(errors)).T:
         known = gains[np.isfinite(gains)]
         doubt = known.std(ddof=1) / np.sqrt(len(known)) if len(known) > 1 else np.inf
         verdicts.append(
@@ -67,13 +70,16 @@ def unrelated(labels: Floats, errors: Floats, base_errors: Floats, usual: Floats
     )
 
 
-def gross_errors(errors: Floats, usual: Floats, spread: Floats) -> Mask:
-    """Lab values too far from the others' pattern to be real, such as a slipped decimal point."""
+def gross_errors(errors: Floats, usual: Floats, least: Floats) -> Mask:
+    """Lab values too far from the others' pattern to be real, such as a slipped decimal point.
+
+    `usual` is the model's RMSE, and no error under `least` counts.
+    """
     gross = np.zeros(errors.shape, bool)
     for target, column in enumerate(errors.T):
         known = column[np.isfinite(column)]
         if len(known) >= 3:
             middle = np.median(known)
             scatter = max(1.4826 * np.median(np.abs(known - middle)), usual[target])
-            gross[:, target] = np.abs(column - middle) > max(8 * scatter, 3 * spread[target])
+            gross[:, target] = np.abs(column - middle) > max(8 * scatter, least[target])
     return gross

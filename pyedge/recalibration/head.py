@@ -5,21 +5,23 @@ features. So it stays frozen, and a correction is trained in the coordinates of 
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyedge import _core
-from pyedge.arrays import Floats, Mask, Tensors
+from pyedge.arrays import Floats, Mask, Tensors, evenly
 from pyedge.errors import InputError
 from pyedge.graph import Activation, Graph, Member, Op, named
-from pyedge.kernels import default_bandwidths
 from pyedge.metrics import mean_error, rmse
 from pyedge.model import Base
-from pyedge.recalibration.components import Components, evenly, principal_components
+from pyedge.recalibration.components import Components, principal_components
 from pyedge.recalibration.limits import recentre
-from pyedge.recalibration.update import Update, folds
+from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer
+from pyedge.recalibration.update import FOLDS, Update
+from pyedge.samples import folds
 from pyedge.weights import float_rows, is_int8, stored_rows
 
 _SPAN = 96
@@ -27,36 +29,10 @@ _SPAN = 96
 _CORRECTION_RANK = 12
 _NARROW = 256  # up to this many inputs, a float layer is simply rewritten
 _REFERENCE_ROWS = 48
-_FOLDS = 5
 _STAGES = (1.0, 1.0, 0.5, 0.25, 0.1, 0.03)  # of the learning rate
 _DECAYS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4)  # strongest first
 _BALANCES = ((0.001, 1.0), (0.01, 1.0), (0.1, 0.1), (0.1, 1.0))  # Eq. 7's lambda 1 and lambda 2
-
-
-@dataclass(frozen=True)
-class HeadSettings:
-    """How a network's head is fine-tuned. The pull toward the old weights is cross-validated."""
-
-    layers: tuple[int, ...] | None = None  # positions in the head; by default all that may train
-    bda: bool = True  # balanced distribution adaptation, with cross-validated weights
-    optimiser: str = "adam"  # or "sgd", with momentum
-    rate: float = 0.01
-    steps: int = 300
-    batch_size: int = 64
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.optimiser not in ("adam", "sgd"):
-            raise InputError(f"the optimiser is 'adam' or 'sgd', not {self.optimiser!r}.")
-        if not (self.rate > 0 and self.steps > 0 and 0 < self.batch_size <= 4096):
-            raise InputError("rate and steps must be positive, and batch_size from 1 to 4096.")
-
-
-@dataclass(frozen=True)
-class Penalties:
-    decay: float
-    marginal: float = 0.0
-    conditional: float = 0.0
+_ADVERSARIAL = (0.0, 0.02, 0.2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,34 +57,39 @@ class CachedHead:
 
     def fit(
         self, rows: Mask, labels: Floats, settings: HeadSettings, penalties: Penalties
-    ) -> _core.HeadTrainer:
-        x, sums, y = self.coordinates[rows], self.sums[rows], labels[rows].astype(np.float32)
-        layers = self._layers(settings)
+    ) -> _core.Perceptron:
+        labelled = rows & np.isfinite(labels).any(axis=1)
+        used = rows.copy() if penalties.adversarial else labelled.copy()
+        if penalties.marginal:  # more unlabelled rows would leave a batch too few labels
+            spare = np.flatnonzero(rows & ~labelled)
+            used[spare[evenly(len(spare), max(32, labelled.sum()))]] = True
+        x, sums, y = self.coordinates[used], self.sums[used], labels[used].astype(np.float32)
+        layers = self.layers(settings)
         # Most of a new instrument's effect is an offset, so training starts without it: the
         # first layer's units where they were on the source, and no bias in the output.
-        if layers[0][3]:
-            layers[0] = (
-                layers[0][0],
-                self.reference.mean(axis=0) - sums.mean(axis=0),
-                *layers[0][2:],
+        if layers[0].trainable:
+            layers[0] = layers[0]._replace(
+                bias=self.reference.mean(axis=0) - self.sums[rows].mean(axis=0)
             )
-        if layers[-1][3]:
-            shift = mean_error(
-                y - _trainer(layers, settings, Penalties(0.0), None).predict(x, sums)
-            )
-            layers[-1] = (layers[-1][0], layers[-1][1] + shift, *layers[-1][2:])
-        trainer = _trainer(layers, settings, penalties, self._source() if settings.bda else None)
-        batches = -(-len(x) // settings.batch_size)
+        if layers[-1].trainable:
+            shift = mean_error(y - _core.Perceptron(layers).predict(x, sums))
+            layers[-1] = layers[-1]._replace(bias=layers[-1].bias + shift)
+        trainer = make_trainer(
+            layers, settings, penalties, self._source() if penalties.marginal else None
+        )
+        batches = -(
+            -int((labelled if penalties.adversarial else used).sum()) // settings.batch_size
+        )
         epochs = -(-settings.steps // (len(_STAGES) * batches))
         for share in _STAGES:
             trainer.train(x, sums, y, epochs, settings.rate * share)
-        return trainer
+        return trainer.head
 
-    def tensors(self, trainer: _core.HeadTrainer, settings: HeadSettings) -> Tensors:
+    def tensors(self, fitted: _core.Perceptron, settings: HeadSettings) -> Tensors:
         tensors: dict[str, NDArray[Any]] = {}
         for index, op in enumerate(self.member.head):
             if _is_trained(self.member, index, settings):
-                weight, bias = trainer.layer(index)
+                weight, bias = fitted.layer(index)
                 if index == 0:
                     tensors |= self._correction(op, weight, bias)
                 else:
@@ -116,7 +97,7 @@ class CachedHead:
                     tensors |= named(op.name, bias=bias)
         return tensors
 
-    def _layers(self, settings: HeadSettings) -> list[tuple[Floats, Floats, int, bool, float]]:
+    def layers(self, settings: HeadSettings) -> list[Layer]:
         units = self.sums.shape[1]
         weights: list[tuple[Floats, Floats]] = [
             (np.zeros((units, self.coordinates.shape[1])), np.zeros(units)),
@@ -128,17 +109,21 @@ class CachedHead:
         # A new instrument changes the features, so the first layer does most of the adapting.
         later = 0.1 if _is_trained(self.member, 0, settings) else 1.0
         return [
-            (*weights[i], op.activation, _is_trained(self.member, i, settings), later if i else 1.0)
+            Layer(
+                *weights[i],
+                op.activation,
+                _is_trained(self.member, i, settings),
+                later if i else 1.0,
+            )
             for i, op in enumerate(self.member.head)
         ]
 
     def _source(self) -> tuple[Floats, Floats]:
         """The source's inputs to the last layer, and its outputs."""
-        layers = self._layers(HeadSettings(layers=tuple(range(len(self.member.head)))))
+        layers = [layer._replace(trainable=True) for layer in self.layers(HeadSettings())]
         still = np.zeros((len(self.reference), self.coordinates.shape[1]), np.float32)
         hidden, outputs = (
-            _trainer(part, HeadSettings(), Penalties(0.0), None).predict(still, self.reference)
-            for part in (layers[:-1], layers)
+            _core.Perceptron(part).predict(still, self.reference) for part in (layers[:-1], layers)
         )
         return hidden, outputs
 
@@ -172,51 +157,53 @@ def update_head(
             f"the head has layers 0 to {len(member.head) - 1}, and none of {settings.layers} may "
             "be trained. Choose among those."
         )
-    # More unlabelled than labelled rows would leave a batch too few labels to learn from.
-    labelled = np.asarray(np.isfinite(labels).any(axis=1))
-    spare = np.flatnonzero(~labelled)
-    used = labelled.copy()
-    used[spare[evenly(len(spare), max(32, labelled.sum()) if settings.bda else 0)]] = True
-    recentred = recentre(base.graph, member, inputs) if _is_trained(member, 0, settings) else {}
+    is_series = base.schema.timing is not None
+    if settings.alignment == "auto":
+        settings = replace(settings, alignment="adversarial" if is_series else "bda")
+    recentred: Tensors = {}
+    if _is_trained(member, 0, settings) and not is_series:  # a series is rescaled beforehand
+        recentred = recentre(base.graph, member, inputs)
     base = replace(base, graph=base.graph.with_tensors(recentred))
-    head = CachedHead.of(base, member, base.graph.evaluate(inputs[used], member.features))
-    y = labels[used]
-    penalties, held_out = choose_penalties(head, y, settings)
-    tensors = head.tensors(head.fit(np.ones(len(y), bool), y, settings, penalties), settings)
-
-    predictions = np.full(labels.shape, np.nan)
-    predictions[used] = held_out
-    note = f"head fine-tuned with decay {penalties.decay:g}"
-    if settings.bda:
-        note += f", MMD weights {penalties.marginal:g} (marginal) and {penalties.conditional:g}"
-        note += " (conditional)"
-    return Update(predictions, {**recentred, **tensors}, note=note)
+    head = CachedHead.of(base, member, base.graph.evaluate(inputs, member.features))
+    penalties, held_out = choose_penalties(
+        head, labels, folds(labels, FOLDS, settings.seed, base.schema), settings
+    )
+    tensors = head.tensors(
+        head.fit(np.ones(len(labels), bool), labels, settings, penalties), settings
+    )
+    return Update(held_out, {**recentred, **tensors}, note=f"head fine-tuned with {penalties}")
 
 
 def choose_penalties(
-    head: CachedHead, labels: Floats, settings: HeadSettings
+    head: CachedHead, labels: Floats, held_out_rows: list[Mask], settings: HeadSettings
 ) -> tuple[Penalties, Floats]:
-    """The decay and then the BDA weights that validate best, with their held-out predictions."""
-    held_out_rows = folds(labels, _FOLDS, settings.seed)
+    """The decay and then the alignment's weights that validate best, with their predictions."""
+    labelled = np.isfinite(labels).any(axis=1)
     # Few labels make the comparison noisy, so a freer setting must win by a margin.
-    margin = 1 - 1 / np.isfinite(labels).any(axis=1).sum()
+    margin = np.log(1 - 1 / labelled.sum())
 
-    def best(options: list[Penalties], settings: HeadSettings) -> tuple[Penalties, Floats]:
-        chosen, least = (options[0], np.full(labels.shape, np.nan)), np.inf
-        for penalties in options:
-            predictions = np.full(labels.shape, np.nan)
-            for out in held_out_rows:
-                trainer = head.fit(~out, labels, settings, penalties)
-                predictions[out] = trainer.predict(head.coordinates[out], head.sums[out])
-            error = float(np.nansum(np.log(rmse(predictions - labels) + 1e-9)) / labels.shape[1])
-            if np.isfinite(predictions[np.isfinite(labels)]).all() and error < least:
-                chosen, least = (penalties, predictions), error + np.log(margin)
-        return chosen
+    @cache
+    def validate(penalties: Penalties) -> tuple[float, Floats]:
+        predictions = np.full(labels.shape, np.nan)
+        for out in held_out_rows:
+            fitted = head.fit(~out, labels, settings, penalties)
+            predictions[out] = fitted.predict(head.coordinates[out], head.sums[out])
+        if not np.isfinite(predictions[labelled]).all():  # it diverged
+            return np.inf, np.full(labels.shape, np.nan)
+        return float(np.nanmean(np.log(rmse(predictions - labels) + 1e-9))), predictions
 
-    plain = best([Penalties(decay) for decay in _DECAYS], replace(settings, bda=False))
-    if not settings.bda:
-        return plain
-    return best([Penalties(plain[0].decay, a, a * b) for a, b in _BALANCES], settings)
+    def best(options: list[Penalties]) -> Penalties:
+        return reduce(lambda a, b: b if validate(b)[0] < validate(a)[0] + margin else a, options)
+
+    chosen = best([Penalties(decay) for decay in _DECAYS])
+    if settings.alignment == "bda":
+        chosen = best([Penalties(chosen.decay, a, a * b) for a, b in _BALANCES])
+    elif settings.alignment == "adversarial" and not labelled.all():
+        given = settings.adversarial_weight
+        chosen = best(
+            [replace(chosen, adversarial=w) for w in (_ADVERSARIAL if given is None else [given])]
+        )
+    return chosen, validate(chosen)[1]
 
 
 def summarise_head(graph: Graph, member: Member, inputs: Floats) -> Tensors:
@@ -238,26 +225,3 @@ def _first_sums(graph: Graph, member: Member, features: Floats) -> Floats:
 def _is_trained(member: Member, index: int, settings: HeadSettings) -> bool:
     chosen = settings.layers is None or bool({index, index - len(member.head)} & {*settings.layers})
     return chosen and bool(member.head[index].attributes["trainable"])
-
-
-def _trainer(
-    layers: list[tuple[Floats, Floats, int, bool, float]],
-    settings: HeadSettings,
-    penalties: Penalties,
-    source: tuple[Floats, Floats] | None,
-) -> _core.HeadTrainer:
-    marginal = conditional = None
-    if source is not None:
-        hidden, outputs = source
-        marginal = (penalties.marginal, hidden, default_bandwidths(hidden))
-        conditional = (penalties.conditional, outputs, default_bandwidths(outputs))
-    return _core.HeadTrainer(
-        layers,
-        adam=settings.optimiser == "adam",
-        momentum=0.9,
-        anchor_decay=penalties.decay,
-        batch_size=settings.batch_size,
-        seed=settings.seed,
-        marginal=marginal,
-        conditional=conditional,
-    )

@@ -2,20 +2,32 @@
 
 import numpy as np
 
-from pyedge.arrays import Floats, Tensors
-from pyedge.graph import DISTANCE, QUALIFIED, Graph, Member, named
+from pyedge.arrays import Floats, Mask, Tensors
+from pyedge.graph import DISTANCE, INPUT, QUALIFIED, Graph, Member, named
+from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.evidence import student_quantile
 
 _INSIDE = 0.995  # of ordinary rows, for each of the two distances
+_MAX_COMPONENTS = 8
+_EXPLAINED = 0.999
+_FOLDS = 5
 
 
-def distance_limits(distances: Floats) -> Floats:
-    """From held-out distances, whose cube roots are nearly normal (Wilson-Hilferty)."""
-    roots = np.cbrt(distances.astype(np.float64))
-    freedom = max(len(roots) - 1, 8)  # with fewer, the limit would flag nothing at all
-    reach = student_quantile(_INSIDE, freedom) * np.sqrt(1 + 1 / len(roots))
-    fitted = (roots.mean(axis=0) + reach * roots.std(axis=0, ddof=1)) ** 3
-    return np.asarray(np.maximum(fitted, np.quantile(distances, 0.99, axis=0)))
+def fit_limits(rows: Floats, points: int, folds: list[Mask] | None) -> Tensors:
+    """The distances and their cross-validated limits. The first `points` columns are a spectrum.
+
+    Without `folds`, stretches of rows are held out.
+    """
+    place = np.arange(len(rows)) * _FOLDS // len(rows)
+    graph = Graph.with_input(rows.shape[1]).then("distance", DISTANCE, "qualify", [INPUT])
+    distances = [
+        graph.with_tensors(_subspace(rows[~out], points)).evaluate(rows[out], DISTANCE)
+        for out in folds or [place == fold for fold in range(_FOLDS)]
+    ]
+    return {
+        **_subspace(rows, points),
+        **named(QUALIFIED, limits=_limits(np.concatenate(distances))),
+    }
 
 
 def is_other_instrument(graph: Graph, inputs: Floats) -> bool:
@@ -38,11 +50,39 @@ def recentre(graph: Graph, member: Member, inputs: Floats) -> Tensors:
 
 def follow_instrument(graph: Graph, inputs: Floats) -> Tensors:
     """Centre the distances on these rows, and widen the limits if the rows need it."""
-    centre = named(DISTANCE, centre=inputs.mean(axis=0, dtype=np.float64))
+    watched = graph.evaluate(inputs, graph.op(DISTANCE).inputs[0])
+    centre = named(DISTANCE, centre=watched.mean(axis=0, dtype=np.float64))
     left_out = (len(inputs) / (len(inputs) - 1)) ** 2  # as if each row were not in the centre
     distances = graph.with_tensors(centre).evaluate(inputs, DISTANCE) * left_out
-    distances = distances[np.isfinite(distances).all(axis=1)]
-    limits = graph.tensor(QUALIFIED, "limits")
-    if len(distances) > 2:
-        limits = np.maximum(limits, distance_limits(distances))
-    return centre | named(QUALIFIED, limits=limits)
+    return centre | named(
+        QUALIFIED, limits=np.fmax(graph.tensor(QUALIFIED, "limits"), _limits(distances))
+    )
+
+
+def _subspace(rows: Floats, points: int) -> Tensors:
+    x = rows.astype(np.float64)
+    spread = x.std(axis=0)
+    if points:
+        spread[:points] = np.sqrt(np.mean(spread[:points] ** 2))
+    gain = 1 / np.where(spread > 0, spread, 1)
+    space = principal_components(x * gain, _MAX_COMPONENTS)
+    variance = np.maximum(space.scores.var(axis=0), 1e-12)
+    rank = 1 + int((np.cumsum(variance) < _EXPLAINED * (x * gain).var(axis=0).sum()).sum())
+    # Too many components for the rows would fit their noise, and none may be left over for Q.
+    rank = max(1, min(rank, len(x) // 5, x.shape[1] - 1))
+    loadings = space.directions[:rank]
+    return named(
+        DISTANCE, centre=x.mean(axis=0), gain=gain, loadings=loadings, variance=variance[:rank]
+    )
+
+
+def _limits(distances: Floats) -> Floats:
+    """From held-out distances, whose cube roots are nearly normal (Wilson-Hilferty)."""
+    roots = np.cbrt(distances[np.isfinite(distances).all(axis=1)].astype(np.float64))
+    if len(roots) < 3:
+        return np.full(distances.shape[1], np.nan)
+    freedom = max(len(roots) - 1, 8)  # with fewer, the limit would flag nothing at all
+    reach = student_quantile(_INSIDE, freedom) * np.sqrt(1 + 1 / len(roots))
+    fitted = roots.mean(axis=0) + reach * roots.std(axis=0, ddof=1)
+    # The floor is for a single input, whose Q is only rounding error.
+    return np.asarray(np.maximum(fitted, np.quantile(roots, 0.99, axis=0)) ** 3 + 1e-8)

@@ -15,13 +15,20 @@ from pyedge.arrays import Floats, Tensors
 from pyedge.graph import Member, named
 from pyedge.model import Base
 from pyedge.recalibration.components import Components, principal_components
-from pyedge.recalibration.update import Update
+from pyedge.recalibration.update import FOLDS, Update
+from pyedge.samples import folds
 
 RANK = 96
 MIN_LABELS = 3
 
 _DISTRUST = (1.0, 10.0, 100.0, 1000.0)  # times the source's ridge penalty
-_DRIFT = (0.0, 0.003, 0.03, 0.3)  # variance of the change in weights, over their prior variance
+_DRIFT = (
+    0.0,
+    0.003,
+    0.03,
+    0.3,
+    3.0,
+)  # variance of the change in weights, over their prior variance
 _NOISE = np.array([0.25, 1.0, 4.0, 16.0])  # the target's noise variance over the source's
 _GAIN_SPREAD = 0.05  # instruments differ in sensitivity by some percent
 
@@ -62,6 +69,17 @@ def update_linear(base: Base, member: Member, inputs: Floats, labels: Floats) ->
             source, target, weight[target], features[known] - space.centre, space, y - y.mean()
         )
         held_out[known, target] += y.mean()
+        # Leaving one out would flatter a series, whose neighbours vouch for each other.
+        for out in folds(labels[:, [target]], FOLDS, 0, base.schema) if base.schema.timing else ():
+            fold, rest = (
+                principal_components(features[known & ~out], RANK),
+                labels[known & ~out, target],
+            )
+            start, x = base.graph.tensor(layer, "weight")[target], features - fold.centre
+            refitted = _posterior(source, target, start, x[known & ~out], fold, rest - rest.mean())[
+                0
+            ]
+            held_out[out, target] = x[out] @ refitted + rest.mean()
         bias[target] = y.mean() - space.centre @ weight[target]
     summaries = _pooled(source, list(spaces.values()), penalty).tensors(member.name)
     return Update(held_out, named(layer, weight=weight, bias=bias), summaries)

@@ -1,63 +1,75 @@
 """Recalibration: refit from the base and the whole ledger, and accept only on evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from pyedge.arrays import Floats, Mask
 from pyedge.errors import InputError
-from pyedge.graph import OUTPUT, QUALIFIED
-from pyedge.ledger import Ledger
+from pyedge.graph import OUTPUT, QUALIFIED, Graph
+from pyedge.ledger import MAX_LABELLED, MAX_UNLABELLED_WINDOWS, Ledger
 from pyedge.metrics import rmse
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
 from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors, unrelated
-from pyedge.recalibration.head import HeadSettings
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.report import Report, TargetChange
+from pyedge.recalibration.series import refit_series, with_feedback
+from pyedge.recalibration.trainers import HeadSettings
+from pyedge.samples import Samples
 
 _KEPT = "The old calibration is kept: "
 
 
 def recalibrate(
-    model: Model,
-    inputs: Floats,
-    labels: Floats,
-    ids: Sequence[Any] | None = None,
-    settings: HeadSettings | None = None,
-    refit: Refit | None = None,
+    model: Model, samples: Samples, settings: HeadSettings | None = None, refit: Refit | None = None
 ) -> tuple[Model, Report]:
     """The model with these samples in its ledger, and with a new calibration if that is better."""
-    ledger, notes = _extended_ledger(model, inputs, labels, ids)
+    ledger, notes = _extended_ledger(model, samples)
+    refit = refit or partial(refit_members, settings=settings or HeadSettings())
+    model, report = refit_ledger(model, ledger, refit, partial(_sample_name, ledger, samples))
+    return model, replace(report, notes=(*notes, *report.notes))
+
+
+def refit_ledger(
+    model: Model, ledger: Ledger, refit: Refit | None = None, name: Callable[[int], str] = str
+) -> tuple[Model, Report]:
+    """As `recalibrate`, for the whole of a ledger. `name` names an entry in messages."""
     base, targets = model.base, model.schema.targets
     base_errors = base.graph.evaluate(ledger.inputs) - ledger.labels
+    is_series, usual = base.schema.timing is not None, base.summaries["target.rmse"]
+    # A process has real upsets, far outside its usual spread.
     gross = gross_errors(
-        base_errors, base.summaries["target.rmse"], base.summaries["target.spread"]
+        base_errors, usual, (8 if is_series else 3) * base.summaries["target.spread"]
     )
-    notes += [
+    notes = [
         f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of "
-        f"{_sample_name(ledger, row, inputs)}: it is far from what the other samples suggest."
+        f"{name(row)}: it is far from what the other samples suggest."
         for row, t in np.argwhere(gross)
     ]
-    trusted, base_errors = (np.where(gross, np.nan, v) for v in (ledger.labels, base_errors))
+    believed = replace(ledger, labels=np.where(gross, np.nan, ledger.labels))
+    trusted = believed.labels
+
+    def errors_of(graph: Graph) -> Floats:
+        return with_feedback(base, graph, believed, graph.evaluate(ledger.inputs) - trusted)
+
+    base_errors = errors_of(base.graph)
     counts = np.isfinite(trusted).sum(axis=0)
     unseen = np.where(ledger.fitted[:, None], np.nan, trusted)
-    current_errors = model.graph.evaluate(ledger.inputs) - unseen
+    current_errors = np.where(np.isnan(unseen), np.nan, errors_of(model.graph))
 
     def report(verdict: str, candidate: Candidate | None, changed: Mask | None = None) -> Report:
         after = np.full(len(targets), np.nan) if candidate is None else rmse(candidate.errors)
         changes = {
-            name: TargetChange(
+            target: TargetChange(
                 int(counts[t]),
                 _figure(rmse(current_errors)[t]),
                 _figure(after[t]),
                 changed is not None and bool(changed[t]),
             )
-            for t, name in enumerate(targets)
+            for t, target in enumerate(targets)
         }
         fitting = candidate.notes if candidate is not None and changed is not None else ()
         return Report(changed is not None, verdict, changes, (*notes, *fitting))
@@ -68,12 +80,17 @@ def recalibrate(
     if not np.isfinite(unseen).any():
         return held, report(f"{_KEPT}there is no new lab value to use.", None)
 
-    refit = refit or partial(refit_members, settings=settings or HeadSettings())
-    candidate = refit(base, ledger.inputs, trusted)
+    refit = refit or partial(refit_members, settings=HeadSettings())
+    candidate = (
+        refit_series(base, believed, refit) if is_series else refit(base, ledger.inputs, trusted)
+    )
     if not candidate.tensors and not model.calibration.tensors:
         return held, report(f"{_KEPT}no candidate is clearly better.", candidate)
-    usual = base.summaries["target.rmse"]
-    if (candidate.changed & unrelated(trusted, candidate.errors, base_errors, usual)).any():
+    # A series model may rightly lean on its lab values alone.
+    if (
+        not is_series
+        and (candidate.changed & unrelated(trusted, candidate.errors, base_errors, usual)).any()
+    ):
         why = "these lab values do not follow their inputs. Check that the rows are in step."
         return held, report(_KEPT + why, candidate)
     errors = np.where(candidate.changed, candidate.errors, base_errors)
@@ -85,7 +102,7 @@ def recalibrate(
     )
     result = Model(base, calibration)
     # Validation ran in the trainer; this is the model that will really run, int8 and all.
-    deployed = rmse(result.graph.evaluate(ledger.inputs) - trusted)
+    deployed = rmse(errors_of(result.graph))
     if not (deployed <= rmse(base_errors))[candidate.changed].all():
         return held, report(f"{_KEPT}the candidate lost its gain when compiled.", candidate)
     verdict = "Recalibrated." if candidate.tensors else "Went back to the original calibration."
@@ -100,35 +117,35 @@ def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: F
     return bool(np.nanmean(rmse(on_new_rows) / (rmse(current_errors) + 1e-30)) < 1)
 
 
-def _extended_ledger(
-    model: Model, inputs: Floats, labels: Floats, ids: Sequence[Any] | None
-) -> tuple[Ledger, list[str]]:
-    if ids is not None and len(ids) != len(inputs):
-        raise InputError(f"there are {len(ids)} ids for {len(inputs)} rows. Give one for each row.")
-    usable = model.base.graph.program([OUTPUT, QUALIFIED]).run([inputs])[1] == 0
-    if not usable.any():
-        raise InputError("no row has a complete set of inputs. Give at least one that has.")
+def _extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
+    samples = replace(given, schema=model.schema).windowed(MAX_UNLABELLED_WINDOWS)
+    samples = samples.take(
+        model.base.graph.program([OUTPUT, QUALIFIED]).run([samples.inputs])[1] == 0
+    )
+    timing = model.schema.timing
+    if not len(samples):
+        needed = f"{timing.history} readings without a gap before it" if timing else "inputs"
+        raise InputError(f"no row has a complete set of {needed}. Give at least one that has.")
     notes = []
-    if not usable.all():
-        rows = np.flatnonzero(~usable) + 1
-        listed = ", ".join(map(str, rows[:10])) + (", ..." if len(rows) > 10 else "")
-        notes.append(f"Left out {len(rows)} with missing or unusable inputs: row {listed}.")
-    kept_ids = None if ids is None else list(compress(ids, usable))
-    ledger = Ledger.of(inputs[usable], labels[usable], kept_ids)
-    if len(ledger) < usable.sum():
-        notes.append(f"Averaged replicates: {usable.sum()} rows are {len(ledger)} samples.")
+    lost = given.labelled & ~np.isin(given.rows, samples.rows)
+    if lost.any() and samples.labelled.sum() < MAX_LABELLED:
+        why = "without a whole window" if timing else "with missing or unusable inputs"
+        notes.append(f"Left out {lost.sum()} {why}: {given.names(lost)}.")
+    ledger = Ledger.of(samples.inputs, samples.labels, samples.ids, samples.times)
+    if len(ledger) < len(samples):
+        notes.append(f"Averaged replicates: {len(samples)} rows are {len(ledger)} samples.")
     if (earlier := model.calibration.ledger) is not None:
-        given, ledger = len(ledger), earlier.merged(ledger)
-        if repeated := len(earlier) + given - len(ledger):
+        added, ledger = len(ledger), earlier.merged(ledger)
+        if repeated := len(earlier) + added - len(ledger):
             notes.append(f"{repeated} of these samples were known already, and count once.")
     return ledger.bounded(), notes
 
 
-def _sample_name(ledger: Ledger, entry: int, given: Floats) -> str:
+def _sample_name(ledger: Ledger, given: Samples, entry: int) -> str:
     if not ledger.keys[entry].startswith("#"):
-        return f"sample {ledger.keys[entry]}"
-    rows = np.flatnonzero((given == ledger.inputs[entry]).all(axis=1))
-    return f"row {rows[0] + 1}" if len(rows) else "an earlier sample"
+        return f"{'the ' * (ledger.times is not None)}sample {ledger.keys[entry]}"
+    rows = np.flatnonzero((given.inputs == ledger.inputs[entry]).all(axis=1))
+    return given.name(rows[0]) if len(rows) else "an earlier sample"
 
 
 def _figure(value: float) -> float | None:

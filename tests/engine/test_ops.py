@@ -7,7 +7,7 @@ from scipy.signal import savgol_coeffs, savgol_filter
 
 from pyedge.graph import INPUT, Graph, named
 from pyedge.weights import with_precision
-from random_graphs import convolutional, layer, reference
+from random_graphs import convolutional, layer, reference, residual
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -32,7 +32,7 @@ def dense(random, outputs, inputs, activation=0):
     return Graph.with_input(inputs).then("dense", "output", "head", [INPUT], attributes, **tensors)
 
 
-@given(seeds, st.integers(1, 70), st.integers(1, 200), st.integers(1, 150), st.integers(0, 3))
+@given(seeds, st.integers(1, 70), st.integers(1, 200), st.integers(1, 150), st.integers(0, 4))
 def test_dense_agrees_with_numpy(seed, rows, inputs, outputs, activation):
     random = np.random.default_rng(seed)
     graph, x = dense(random, outputs, inputs, activation), random.normal(size=(rows, inputs))
@@ -92,9 +92,28 @@ def test_a_rows_result_does_not_depend_on_its_neighbours(seed, sizes):
     assert faults.tolist() == [0] * 4 + [1] + [0] * 6
 
 
+@given(
+    seeds,
+    st.integers(1, 23),
+    st.integers(1, 10),
+    st.integers(1, 18),
+    st.tuples(st.booleans(), st.booleans()),
+)
+def test_residual_networks_agree_with_numpy(seed, times, signals, fours, shrink):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(2, times * signals))
+    graph = residual(random, times, signals, 4 * fours - seed % 3, shrink)
+    for value in ("c", "output"):
+        np.testing.assert_allclose(graph.evaluate(x, value), reference(graph, x, value), atol=2e-5)
+    narrow = with_precision(residual(random, times, signals, 4 * fours, shrink), ["b", "c"])
+    np.testing.assert_allclose(narrow.evaluate(x, "c"), reference(narrow, x, "c"), atol=0.08)
+
+
 def prepared(x, kind, **tensors):
     return (
-        Graph.with_input(x.shape[1]).then(kind, "output", "prepare", [INPUT], **tensors).evaluate(x)
+        Graph.with_input(x.shape[1])
+        .then(kind, "output", "prepare", [INPUT], {"spacing": 1}, **tensors)
+        .evaluate(x)
     )
 
 

@@ -4,14 +4,16 @@ import pytest
 from pyedge.graph import named
 from pyedge.runtimes import RUNNERS
 from pyedge.weights import with_precision
-from pyedge_export.writers import write_standalone
-from random_graphs import convolutional, layer, reference
+from pyedge_export.writers import standalone_inputs, write_standalone
+from random_graphs import convolutional, layer, reference, residual
 
 pytestmark = pytest.mark.parametrize("file_format", RUNNERS)
 
 
 def run(graph, file_format, x):
-    return RUNNERS[file_format](write_standalone(graph, file_format))(x.astype(np.float32))
+    return RUNNERS[file_format](write_standalone(graph, file_format))(
+        *standalone_inputs(graph, x.astype(np.float32))
+    )
 
 
 @pytest.mark.parametrize(("points", "bins"), [(40, 5), (41, 8), (231, 70), (200, 100)])
@@ -23,6 +25,15 @@ def test_each_way_of_pooling_agrees_with_numpy(file_format, points, bins, plain)
     np.testing.assert_allclose(run(graph, file_format, x), reference(graph, x), atol=1e-5)
     narrow = with_precision(graph, ["block", "fc"])
     np.testing.assert_allclose(run(narrow, file_format, x), reference(narrow, x), atol=0.03)
+
+
+@pytest.mark.parametrize("shrink", [(True, True), (True, False), (False, False)])
+def test_residual_networks_agree_with_numpy(file_format, shrink):
+    random = np.random.default_rng(0)
+    graph, x = residual(random, 7, 4, 8, shrink), random.normal(size=(3, 28))
+    np.testing.assert_allclose(run(graph, file_format, x), reference(graph, x), atol=1e-5)
+    narrow = with_precision(graph, ["b", "c"])
+    np.testing.assert_allclose(run(narrow, file_format, x), reference(narrow, x), atol=0.02)
 
 
 def test_int8_rows_are_scaled_alone_and_keep_their_bias_and_correction(file_format):

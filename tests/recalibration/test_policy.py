@@ -106,7 +106,7 @@ def test_unlabelled_and_broken_rows_are_welcome(network):
     [
         (HeadSettings(layers=(0,)), {"fc1"}),
         (HeadSettings(layers=(1,)), {"fc2"}),
-        (HeadSettings(optimiser="sgd", bda=False), {"fc1", "fc2"}),
+        (HeadSettings(optimiser="sgd", alignment="none"), {"fc1", "fc2"}),
     ],
 )
 def test_only_the_chosen_layers_change(network, settings, changed):

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -8,11 +9,12 @@ from hypothesis import strategies as st
 
 from pyedge import _core
 from random_graphs import layer
+from torch_heads import adversarial_step, perceptron
 from torch_references import mmd
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
-ACTIVATIONS = (lambda x: x, torch.relu, torch.sigmoid, torch.tanh)
+ACTIVATIONS = (lambda x: x, torch.relu, torch.sigmoid, torch.tanh, torch.nn.functional.leaky_relu)
 
 
 class Problem:
@@ -21,7 +23,7 @@ class Problem:
     def __init__(self, seed, sizes, rows, trainable, bandwidths):
         random = np.random.default_rng(seed)
         self.layers = [
-            (*layer(random, outputs, inputs).values(), int(random.integers(4)), trains, 1.0)
+            (*layer(random, outputs, inputs).values(), int(random.integers(5)), trains, 1.0)
             for (inputs, outputs), trains in zip(pairwise(sizes), trainable, strict=False)
         ]
         self.x, self.offsets = (random.normal(size=(rows, size)) for size in sizes[:2])
@@ -35,15 +37,9 @@ class Problem:
         ]
 
     def trainer(self, adam=True, decay=0.0):
+        optimiser = _core.Optimiser(adam, 0.9, decay)
         return _core.HeadTrainer(
-            self.layers,
-            adam=adam,
-            momentum=0.9,
-            anchor_decay=decay,
-            batch_size=len(self.x),
-            seed=0,
-            marginal=self.marginal,
-            conditional=self.conditional,
+            self.layers, optimiser, len(self.x), 0, self.marginal, self.conditional
         )
 
     def loss(self, decay=0.0):
@@ -76,7 +72,7 @@ def test_gradients_agree_with_autograd(seed, sizes, rows, trainable, bandwidths)
     for index, parameters in enumerate(problem.parameters):
         for part, parameter in enumerate(parameters if trainable[index] else ()):
             np.testing.assert_allclose(
-                trainer.gradient(index)[part], parameter.grad, atol=2e-5, rtol=1e-3
+                trainer.head.gradient(index)[part], parameter.grad, atol=2e-5, rtol=1e-3
             )
 
 
@@ -92,9 +88,40 @@ def test_steps_agree_with_pytorchs_optimisers_and_frozen_layers_stay(adam):
         problem.loss(decay=0.1).backward()
         optimiser.step()
     for index, parameters in enumerate(problem.parameters):
-        for found, wanted in zip(trainer.layer(index), parameters, strict=True):
+        for found, wanted in zip(trainer.head.layer(index), parameters, strict=True):
             np.testing.assert_allclose(found, wanted.detach(), atol=2e-4)
-    assert np.abs(trainer.layer(0)[0] - problem.layers[0][0]).max() > 1e-3
+    assert np.abs(trainer.head.layer(0)[0] - problem.layers[0][0]).max() > 1e-3
+
+
+@pytest.mark.parametrize("adam", [True, False])
+def test_adversarial_steps_agree_with_algorithm_1_in_pytorch(adam):
+    random = np.random.default_rng(0)
+    head, judge = (
+        [
+            (*layer(random, b, a).values(), 4 * (b != sizes[-1]), True, 1.0)
+            for a, b in pairwise(sizes)
+        ]
+        for sizes in ([5, 17, 9, 2], [7, 11, 1])
+    )
+    x, y = random.normal(size=(30, 5)), random.normal(size=(30, 2))
+    y[10:], y[3, 1] = np.nan, np.nan
+    trainer = _core.AdversarialTrainer(
+        head, _core.Optimiser(adam, 0.9, 0), 10, 0, judge, 0.5, 0.02, 20
+    )
+    trainer.train(x, None, y, 8, 0.01)
+
+    networks = [perceptron(layers, torch.float64) for layers in (head, judge)]
+    kind = torch.optim.Adam if adam else partial(torch.optim.SGD, momentum=0.9)
+    optimisers = [
+        kind(n.parameters(), rate) for n, rate in zip(networks, (0.01, 0.02), strict=True)
+    ]
+    features, labels = torch.tensor(x), torch.tensor(y)
+    for _ in range(8):
+        adversarial_step(*networks, *optimisers, features[:10], labels[:10], features[10:], 0.5)
+    for native, network in zip((trainer.head, trainer.discriminator), networks, strict=True):
+        for index, linear in enumerate(network[::2]):
+            for found, wanted in zip(native.layer(index), linear.parameters(), strict=True):
+                np.testing.assert_allclose(found, wanted.detach(), atol=2e-4)
 
 
 def test_wrong_shapes_are_refused():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,12 +11,12 @@ from sklearn.model_selection import cross_val_score
 import pyedge
 from pyedge.graph import INPUT, Graph
 from pyedge.model_file import pack
+from pyedge.samples import Samples
 from pyedge.schema import Schema
 from pyedge_training import InceptionRegressor, PlsRegressor, kennard_stone, spxy
 from pyedge_training.descent import Schedule, descend, predict
 from pyedge_training.inception.network import InceptionNet
-from pyedge_training.inception.settings import preset
-from pyedge_training.samples import Samples
+from pyedge_training.inception.settings import PRESETS
 from pyedge_training.splits import SPLITS, validation_rows
 from simulated import AXIS, error, spectra
 
@@ -28,7 +30,7 @@ TEST = spectra(100, seed=9)
 )
 def test_the_lowered_network_matches_pytorch(name, points, plain, features):
     torch.manual_seed(0)
-    network = InceptionNet(points, 3, preset(name, plain))
+    network = InceptionNet(points, 3, replace(PRESETS[name], plain=plain))
     x = np.random.default_rng(0).normal(size=(8, points)).astype(np.float32)
     network(torch.tensor(x))  # gives the batch norms statistics to fold in
     graph = network.lower(Graph.with_input(points), "n", INPUT)

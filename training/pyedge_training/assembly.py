@@ -2,26 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pyedge.arrays import Floats, Tensors
+from pyedge.arrays import Floats, Tensors, evenly
 from pyedge.graph import DISTANCE, INPUT, MEMBERS, OUTPUT, QUALIFIED, Activation, Graph, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
-from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors, standardised
-from pyedge.recalibration.components import evenly, principal_components
+from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors
 from pyedge.recalibration.evidence import half_widths
 from pyedge.recalibration.head import summarise_head
-from pyedge.recalibration.limits import distance_limits
+from pyedge.recalibration.limits import fit_limits
+from pyedge.recalibration.series import fixed_levels, tuned_feedback
+from pyedge.samples import Samples
+from pyedge.series.feedback import HALF_WIDTH, SETTINGS
 from pyedge_training.preparation import merged
-from pyedge_training.samples import Samples
-from pyedge_training.splits import group_folds
-
-_MAX_COMPONENTS = 8
-_EXPLAINED = 0.999
+from pyedge_training.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,29 +33,35 @@ def target_scaling(samples: Samples) -> Tensors:
     return named("target", mean=np.nanmean(labels, axis=0), spread=np.nanstd(labels, axis=0))
 
 
-def assemble(members: Sequence[TrainedMember], samples: Samples) -> Base:
-    summaries: dict[str, NDArray[Any]] = dict(target_scaling(samples))
-    y, spread = standardised(samples.labels, summaries), summaries["target.spread"]
+def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors) -> Base:
+    """`given` are the summaries so far, with the targets' scaling."""
+    samples, y, summaries, spread = (
+        problem.samples,
+        problem.labels,
+        dict(given),
+        given["target.spread"],
+    )
     held_out = np.array([member.held_out for member in members])
     # Members are compared, and the blend is scored, on the rows that all of them held out.
     shared = np.where(np.isfinite(held_out).all(axis=0), y, np.nan)
-    shares = blend_shares(held_out, shared)
-    errors = _blend_errors(held_out, shared, shares, y) * spread
-    summaries |= named("target", rmse=rmse(errors))
-
     graph = merged(*(member.graph for member in members))
     graph = graph.then("concat", MEMBERS, "combine", [m.graph.ops[-1].name for m in members])
+    shares = blend_shares(held_out, shared, graph)
+    errors = _blend_errors(held_out, shared, shares, y) * spread
     graph = graph.then("dense", OUTPUT, "combine", [MEMBERS], {"activation": Activation.NONE})
-    graph = _with_distance(graph.with_tensors(combiner_tensors(shares, summaries)), samples)
-    graph = graph.then(
-        "qualify",
-        QUALIFIED,
-        "qualify",
-        [OUTPUT, DISTANCE],
-        half_width=half_widths(errors),
-        limits=distance_limits(_held_out_distances(samples)),
-    )
-    history = []
+    graph = _with_qualifier(graph.with_tensors(combiner_tensors(shares, summaries)), problem)
+    history, closing = [], []
+    if (timing := samples.schema.timing) is not None and samples.times is not None:
+        errors -= fixed_levels(timing, samples.times, samples.labels, summaries)
+    graph = graph.with_tensors(named(QUALIFIED, half_width=half_widths(errors)))
+    if timing is not None and samples.times is not None:
+        alone = ", ".join(f"{error:.4g}" for error in rmse(errors))
+        feedback, errors = tuned_feedback(timing, samples.times, samples.labels, errors, summaries)
+        graph = graph.with_tensors(
+            {SETTINGS: feedback.table, HALF_WIDTH: half_widths(errors).astype(np.float32)}
+        )
+        closing.append(f"{feedback.in_words()}; without it, validation RMSE {alone}")
+    summaries |= named("target", rmse=rmse(errors))
     for trained, member, share in zip(members, graph.members, shares, strict=True):
         summaries |= trained.summaries
         if not member.is_linear:
@@ -67,7 +69,7 @@ def assemble(members: Sequence[TrainedMember], samples: Samples) -> Base:
         error = ", ".join(f"{e:.4g}" for e in rmse(trained.held_out - shared) * spread)
         weight = f"; share {', '.join(f'{s:.0%}' for s in share)}" if len(members) > 1 else ""
         history.append(f"{member.name}: {trained.note}; validation RMSE {error}{weight}")
-    return Base(samples.schema, graph, summaries, tuple(history))
+    return Base(samples.schema, graph, summaries, (*history, *closing))
 
 
 def _blend_errors(held_out: Floats, shared: Floats, shares: Floats, y: Floats) -> Floats:
@@ -80,40 +82,22 @@ def _blend_errors(held_out: Floats, shared: Floats, shares: Floats, y: Floats) -
     complete = np.isfinite(held_out).all(axis=(1, 2))
     if complete.all() or not complete.any():
         return np.asarray(errors)
-    others = blended(held_out[complete], blend_shares(held_out[complete], y))
+    kept = shares[complete] + 1e-12
+    others = blended(held_out[complete], kept / kept.sum(axis=0))
     ratio = np.nan_to_num(rmse(errors) / (rmse(others - shared) + 1e-30), nan=1)
     return np.asarray((others - y) * ratio)
 
 
-def _with_distance(graph: Graph, samples: Samples) -> Graph:
-    x = samples.inputs.astype(np.float64)
-    points, spread = len(samples.schema.axis), x.std(axis=0)
-    if points:
-        spread[:points] = np.sqrt(np.mean(spread[:points] ** 2))
-    gain = 1 / np.where(spread > 0, spread, 1)
-    space = principal_components(x * gain, _MAX_COMPONENTS)
-    variance = np.maximum(space.scores.var(axis=0), 1e-12)
-    rank = 1 + int((np.cumsum(variance) < _EXPLAINED * (x * gain).var(axis=0).sum()).sum())
-    # Too many components for the rows would fit their noise, and none may be left over for Q.
-    rank = max(1, min(rank, len(x) // 5, x.shape[1] - 1))
-    return graph.then(
-        "distance",
-        DISTANCE,
-        "qualify",
-        [INPUT],
-        centre=x.mean(axis=0),
-        gain=gain,
-        loadings=space.directions[:rank],
-        variance=variance[:rank],
-    )
-
-
-def _held_out_distances(samples: Samples) -> Floats:
-    some = samples.take(np.isin(np.arange(len(samples)), evenly(len(samples), 2000)))
-    empty = Graph.with_input(some.inputs.shape[1])
-    return np.concatenate(
-        [
-            _with_distance(empty, some.take(~out)).evaluate(some.inputs[out], DISTANCE)
-            for out in group_folds(some.groups, 5, 0)
-        ]
-    )
+def _with_qualifier(graph: Graph, problem: Problem) -> Graph:
+    samples, watched = problem.samples, INPUT
+    if samples.schema.timing is None:
+        some = samples.take(evenly(len(samples), 4000))
+        limits = fit_limits(some.inputs, len(samples.schema.axis), some.folds(5, 0))
+    else:  # the latest reading of each window
+        signals, watched = len(samples.schema.inputs), "latest"
+        bounds = {"start": samples.schema.width - signals, "count": signals}
+        graph = graph.then("slice", watched, "qualify", [INPUT], bounds)
+        rows = max(samples.inputs, problem.unlabelled, key=len)
+        limits = fit_limits(rows[:, -signals:], 0, None)
+    graph = graph.then("distance", DISTANCE, "qualify", [watched])
+    return graph.then("qualify", QUALIFIED, "qualify", [OUTPUT, DISTANCE]).with_tensors(limits)

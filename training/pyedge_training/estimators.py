@@ -1,8 +1,8 @@
 """Each method as a scikit-learn estimator."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,30 +11,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyedge.arrays import Floats, as_numbers
 from pyedge.errors import InputError
+from pyedge.samples import Samples
 from pyedge.schema import Schema
 from pyedge.sensor import Sensor
-from pyedge_training.inception.settings import preset
-from pyedge_training.pls.recipe import PlsSettings
+from pyedge.series.timing import Timing, is_dated, moments
+from pyedge_training.methods import Tuning, recipe_for
 from pyedge_training.roles import frame_schema, spectral_schema
-from pyedge_training.samples import Samples
-from pyedge_training.train import Settings, train
+from pyedge_training.train import train
 from pyedge_training.transfer import transfer
 
 
-class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """X is a DataFrame of inputs or an array; NaN in y marks an unknown lab value.
 
-    After `fit`, `outliers_` names the outlying samples. After `transfer`, `report_` says what
-    changed.
+    Parameters are those of `pyedge train`. After `fit`, `outliers_` names the outlying samples.
+    After `transfer`, `report_` says what changed.
     """
 
+    _method: str
     seed: int
     keep_outliers: bool
+    lab_delay: str | float | None = None
     progress = False
-    _arrays_are_spectra = False
-
-    @abstractmethod
-    def _settings(self) -> Settings: ...
 
     def fit(
         self,
@@ -43,18 +41,38 @@ class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc
         *,
         axis: Sequence[float] | None = None,
         ids: Sequence[Any] | None = None,
+        time: Any = None,
     ) -> Self:
-        """`axis` gives an array's wavelengths, and equal `ids` mark replicates of one sample."""
-        samples = _samples(self._schema(X, y, axis), X, y, ids)
-        training = train(samples, self._settings(), self.seed, self.keep_outliers, self.progress)
+        """`axis` gives an array's wavelengths, and equal `ids` mark replicates of one sample.
+
+        `time`, as values or as the name of a column of X, makes the rows a series.
+        """
+        column = time if isinstance(time, str) else getattr(time, "name", None)
+        time = X[time] if isinstance(time, str) else time
+        schema = self._schema(X, y, axis, column)
+        if time is not None or self._method == "resnet":
+            time = np.arange(len(X)) if time is None else time
+            timing = Timing.of(moments(time), column, is_dated(time), "X")
+            schema = replace(
+                schema,
+                axis=(),
+                timing=replace(timing, lab_delay=timing.duration(self.lab_delay or 0)),
+            )
+        parameters = self.get_params()
+        tuning = Tuning(**{field.name: parameters.get(field.name) for field in fields(Tuning)})
+        recipe = recipe_for(self._method, schema, tuning)
+        training = train(
+            _samples(schema, X, y, ids, time), recipe, self.seed, self.keep_outliers, self.progress
+        )
         self.sensor_ = Sensor(training.model)
         self.outliers_ = training.outliers
-        self.n_features_in_ = len(samples.schema.inputs)
+        self.n_features_in_ = len(schema.inputs)
         self._flat = np.ndim(y) == 1
         return self
 
-    def predict(self, X: Any) -> Floats:
-        values = self.to_sensor().predict(X)
+    def predict(self, X: Any, **series: Any) -> Floats:
+        """`series` may hold `time` and `labs`, as for `Sensor.predict`."""
+        values = self.to_sensor().predict(X, **series)
         return values[:, 0] if self._flat else values
 
     def transfer(
@@ -65,14 +83,16 @@ class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc
         strategy: str | int = "6",
         X_source: Any = None,
         ids: Sequence[Any] | None = None,
+        time: Any = None,
     ) -> Self:
-        """A copy for a new instrument. For "ds" and "pds", X_source holds the same samples as X."""
+        """A copy for a new instrument or line. For "ds" and "pds", X_source has the same samples."""
         model = self.to_sensor().model
-        target = _samples(model.schema, X, y, ids)
+        target = _samples(model.schema, X, y, ids, time)
         source = None
         if X_source is not None:
-            paired = ids if len(X_source) == len(target) else None
-            source = _samples(model.schema, X_source, None, paired)
+            source = _samples(
+                model.schema, X_source, None, ids if len(X_source) == len(target) else None, None
+            )
         model, report = transfer(model, target, source, str(strategy), self.seed, self.progress)
         moved = copy.copy(self)
         moved.sensor_ = Sensor(model)
@@ -89,7 +109,9 @@ class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc
         tags.input_tags.allow_nan = True
         return tags
 
-    def _schema(self, X: Any, y: Any, axis: Sequence[float] | None) -> Schema:
+    def _schema(
+        self, X: Any, y: Any, axis: Sequence[float] | None, time_column: str | None
+    ) -> Schema:
         if hasattr(y, "columns"):
             targets = tuple(map(str, y.columns))
         elif np.ndim(y) == 2 and np.shape(y)[1] > 1:
@@ -97,11 +119,14 @@ class _SensorRegressor(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc
         else:
             targets = (str(getattr(y, "name", None) or "y"),)
         if axis is None and hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1])):
-            return frame_schema(X, targets, "X")
+            return frame_schema(X, targets, "X", excluded=[time_column] if time_column else [])
         shape = as_numbers(X, "X").shape
         if len(shape) != 2 or (axis is not None and len(axis) != shape[1]):
-            raise InputError(f"X has shape {shape}, but must be rows with one column a wavelength.")
-        if axis is not None or self._arrays_are_spectra or hasattr(X, "columns"):
+            raise InputError(
+                f"X has shape {shape}, but must be rows, with a column for each input."
+            )
+        is_spectral = self._method in ("inception", "cnn") or getattr(self, "preprocess", None)
+        if axis is not None or is_spectral or hasattr(X, "columns"):
             return spectral_schema(range(shape[1]) if axis is None else axis, targets)
         return Schema(tuple(f"input{index}" for index in range(shape[1])), targets)
 
@@ -110,11 +135,8 @@ class InceptionRegressor(_SensorRegressor):
     """BDSER-InceptionNet for spectra.
 
     `preset` is "default", which blends the network with linear members, or the paper's "corn" or
-    "tablet". `plain` gives the plain-CNN ablation. `epochs`, `preprocess` and `split` override
-    the preset's.
+    "tablet". `plain` gives the plain-CNN ablation.
     """
-
-    _arrays_are_spectra = True
 
     def __init__(
         self,
@@ -137,38 +159,81 @@ class InceptionRegressor(_SensorRegressor):
         self.seed = seed
         self.progress = progress
 
-    def _settings(self) -> Settings:
-        return preset(self.preset, self.plain, self.epochs, self.preprocess, self.split)
+    @property
+    def _method(self) -> str:  # type: ignore[override]
+        return "cnn" if self.plain else "inception"
+
+
+class ResNetRegressor(_SensorRegressor):
+    """The adversarially trained ResNet for a series. Rows without `time` are evenly spaced.
+
+    `preset` is "default", which blends the network with a linear member, or the paper's
+    "sugarcane".
+    """
+
+    _method = "resnet"
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        window: int | None = None,
+        lab_delay: str | float | None = None,
+        detrend: str | None = None,
+        epochs: int | None = None,
+        adversarial_weight: float | None = None,
+        tune: int | None = None,
+        sampler: str | None = None,
+        keep_outliers: bool = False,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> None:
+        self.preset = preset
+        self.window = window
+        self.lab_delay = lab_delay
+        self.detrend = detrend
+        self.epochs = epochs
+        self.adversarial_weight = adversarial_weight
+        self.tune = tune
+        self.sampler = sampler
+        self.keep_outliers = keep_outliers
+        self.seed = seed
+        self.progress = progress
 
 
 class PlsRegressor(_SensorRegressor):
-    """PLS. Components, and for spectra the preprocessing, are cross-validated unless given.
+    """PLS. Components, a spectrum's preprocessing and a series' window are cross-validated.
 
     An array counts as spectra if `fit` is given its `axis`, or if `preprocess` is set.
     """
+
+    _method = "pls"
 
     def __init__(
         self,
         components: int | None = None,
         *,
         preprocess: str | None = None,
+        window: int | None = None,
+        lab_delay: str | float | None = None,
         keep_outliers: bool = False,
         seed: int = 0,
     ) -> None:
         self.components = components
         self.preprocess = preprocess
+        self.window = window
+        self.lab_delay = lab_delay
         self.keep_outliers = keep_outliers
         self.seed = seed
 
-    @property
-    def _arrays_are_spectra(self) -> bool:  # type: ignore[override]
-        return self.preprocess is not None
 
-    def _settings(self) -> Settings:
-        return PlsSettings(self.preprocess, self.components)
-
-
-def _samples(schema: Schema, X: Any, y: Any, ids: Sequence[Any] | None) -> Samples:
+def _samples(schema: Schema, X: Any, y: Any, ids: Sequence[Any] | None, time: Any) -> Samples:
     x = schema.align(X, "X")
-    unknown = np.full((len(x), len(schema.targets)), np.nan)
-    return Samples.of(schema, x, unknown if y is None else schema.align_labels(y, len(x)), ids)
+    labels = (
+        np.full((len(x), len(schema.targets)), np.nan)
+        if y is None
+        else schema.align_labels(y, len(x))
+    )
+    return Samples.of(
+        schema, x, labels, ids, schema.times_in(X, time, len(x)) if schema.timing else None
+    )

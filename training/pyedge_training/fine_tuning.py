@@ -8,7 +8,8 @@ from pyedge.arrays import Floats, Mask
 from pyedge.graph import Member
 from pyedge.metrics import mean_error
 from pyedge.model import Base
-from pyedge.recalibration.update import Update, folds
+from pyedge.recalibration.update import Update
+from pyedge.samples import folds
 from pyedge_training.descent import Schedule, descend, predict, seeded
 from pyedge_training.graph_module import GraphModule
 
@@ -34,7 +35,7 @@ def update_whole_network(
         return network
 
     held_out = np.full(labels.shape, np.nan)
-    for out in folds(labels, _FOLDS, seed):
+    for out in folds(labels, _FOLDS, seed, base.schema):
         held_out[out] = predict(fitted(~out, "Validating"), x[out])
     tensors = fitted(np.ones(len(x), bool), "Fine-tuning").tensors()
     return Update(held_out, tensors, note="all layers fine-tuned")

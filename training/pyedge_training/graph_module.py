@@ -8,13 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pyedge.arrays import Floats, Tensors
-from pyedge.graph import Activation, Graph, Member, Op
+from pyedge.graph import LEAK, Activation, Graph, Member, Op
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     Activation.NONE: lambda x: x,
     Activation.RELU: torch.relu,
     Activation.SIGMOID: torch.sigmoid,
     Activation.TANH: torch.tanh,
+    Activation.LEAKY_RELU: lambda x: functional.leaky_relu(x, LEAK),
 }
 
 
@@ -50,10 +51,10 @@ class GraphModule(nn.Module):
         self._get(self.ops[-1], "bias").data += torch.tensor(shift, dtype=torch.float32)
 
     def forward(self, x: Tensor) -> Tensor:
+        values = {self.ops[0].inputs[0]: x}
         for op in self.ops:
-            x = getattr(self, f"_{op.kind}")(op, x)
-            if "activation" in op.attributes:
-                x = _ACTIVATIONS[op.activation](x)
+            x = getattr(self, f"_{op.kind}")(op, *(values[name] for name in op.inputs))
+            x = values[op.name] = _ACTIVATIONS[Activation(op.attributes.get("activation", 0))](x)
         return x
 
     def _get(self, op: Op, role: str) -> Tensor:
@@ -72,6 +73,15 @@ class GraphModule(nn.Module):
         x = x[:, None, None] if x.ndim == 2 else x
         y = functional.conv2d(x, kernel, self._get(op, "bias"), (1, stride), (0, length // 2))
         return y.contiguous(memory_format=torch.channels_last)
+
+    def _conv2d(self, op: Op, x: Tensor, residual: Tensor | float = 0.0) -> Tensor:
+        kernel = torch.unflatten(self._get(op, "weight"), 1, (3, 3, -1)).permute(0, 3, 1, 2)
+        x = x.reshape(len(x), 1, -1, op.attributes["signals"]) if x.ndim == 2 else x
+        margins = op.attributes["time_margin"], op.attributes["signal_margin"]
+        return functional.conv2d(x, kernel, self._get(op, "bias"), padding=margins) + residual
+
+    def _mean(self, op: Op, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
 
     def _separable(self, op: Op, x: Tensor) -> Tensor:
         count, channels = op.attributes["branches"], x.shape[1]

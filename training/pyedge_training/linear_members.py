@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyedge.arrays import Floats, Indices
+from pyedge.arrays import Floats, Mask
 from pyedge.graph import Activation
 from pyedge.recalibration.components import Components, principal_components
 from pyedge.recalibration.linear import RANK, Source
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.preparation import Prepared
-from pyedge_training.splits import group_folds
+from pyedge_training.problem import Problem
 
 _PENALTIES = 10.0 ** np.arange(-9, 1, 0.25)  # times the largest squared singular value
 _FIT_RANK = 512
@@ -24,14 +24,21 @@ class _Ridge:
     prior_variance: Floats
 
 
-def ridge_member(
-    name: str, prepared: Prepared, labels: Floats, groups: Indices, seed: int, note: str
-) -> TrainedMember:
-    space = principal_components(prepared.rows.astype(np.float64), _FIT_RANK)
+def cross_validate_ridge(x: Floats, labels: Floats, folds: list[Mask]) -> Floats:
+    scores = principal_components(x.astype(np.float64), _FIT_RANK).scores
     held_out = np.full(labels.shape, np.nan)
-    for out in group_folds(groups, 10, seed):
-        fold = _ridge(space.scores[~out], labels[~out])
-        held_out[out] = space.scores[out] @ fold.weight.T + fold.bias
+    for out in folds:
+        fold = _ridge(scores[~out], labels[~out])
+        held_out[out] = scores[out] @ fold.weight.T + fold.bias
+    return held_out
+
+
+def ridge_member(name: str, prepared: Prepared, problem: Problem, note: str) -> TrainedMember:
+    labels, space = (
+        problem.labels,
+        principal_components(prepared.rows.astype(np.float64), _FIT_RANK),
+    )
+    held_out = cross_validate_ridge(space.scores, labels, problem.folds)
     ridge = _ridge(space.scores, labels)
     weight = ridge.weight @ space.directions
     bias = ridge.bias - weight @ space.centre
@@ -80,6 +87,9 @@ def _ridge(x: Floats, labels: Floats) -> _Ridge:
     fits = []
     spaces: dict[bytes, Components] = {}
     for y, known in zip(labels.T, np.isfinite(labels).T, strict=True):
+        if not known.any():  # a fold has taken all of a sparse target's lab values
+            fits.append((np.zeros(x.shape[1]), 0.0, 1.0, 1.0))
+            continue
         if known.tobytes() not in spaces:
             spaces[known.tobytes()] = principal_components(x[known], _FIT_RANK)
         space, mean = spaces[known.tobytes()], y[known].mean()

@@ -1,39 +1,67 @@
 """From a method's name and a user's overrides to its settings."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from pyedge.errors import InputError
 from pyedge.schema import Schema
-from pyedge_training.inception.settings import preset
+from pyedge_training.inception import settings as inception
 from pyedge_training.pls.recipe import PlsSettings
 from pyedge_training.preparation import MIN_POINTS
-from pyedge_training.train import Settings
+from pyedge_training.resnet import settings as resnet
+from pyedge_training.search import Search
+from pyedge_training.train import Recipe
+from pyedge_training.windowing import SeriesSettings
 
-_NETWORK = ("preset", "epochs", "preprocess", "split")
-_OVERRIDES = {"inception": _NETWORK, "cnn": _NETWORK, "pls": ("preprocess", "components")}
+_SPECTRAL = ("preset", "epochs", "preprocess", "split")
+_OVERRIDES = {
+    "inception": _SPECTRAL,
+    "cnn": _SPECTRAL,
+    "resnet": ("preset", "epochs", "adversarial_weight", "tune", "sampler"),
+    "pls": ("preprocess", "components"),
+}
+_SERIES = ("window", "detrend")
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """None leaves a choice to the method."""
+    """Each field is the flag of the same name. None leaves a choice to the method."""
 
     preset: str | None = None
     epochs: int | None = None
     preprocess: str | None = None
     split: str | None = None
     components: int | None = None
+    window: int | None = None
+    detrend: str | None = None
+    adversarial_weight: float | None = None
+    tune: int | None = None
+    sampler: str | None = None
 
 
-def settings_for(method: str, schema: Schema, tuning: Tuning) -> Settings:
+def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
     method = method.lower()
     if method == "auto":
-        method = "inception" if len(schema.axis) >= MIN_POINTS else "pls"
+        method = (
+            "resnet" if schema.timing else "inception" if len(schema.axis) >= MIN_POINTS else "pls"
+        )
     if method not in _OVERRIDES:
         raise InputError(f"there is no method {method!r}. Use auto, {', '.join(_OVERRIDES)}.")
-    for name, value in asdict(tuning).items():
-        if value is not None and name not in _OVERRIDES[method]:
-            raise InputError(f"--{name} does not apply to {method}. Leave it out, or set --method.")
+    given = {name: value for name, value in asdict(tuning).items() if value is not None}
+    for name in given.keys() - {*_OVERRIDES[method], *(_SERIES if schema.timing else ())}:
+        raise InputError(
+            f"--{name.replace('_', '-')} does not apply to {method} on {schema.kind}. Leave it out."
+        )
+    if given.get("epochs", 1) < 1 or not 0 <= given.get("adversarial_weight", 0) < 1e6:
+        raise InputError("epochs must be at least 1, and the adversarial weight zero or more.")
+    series = SeriesSettings(**{name: given.pop(name) for name in _SERIES if name in given})
     if method == "pls":
-        return PlsSettings(tuning.preprocess, tuning.components)
-    name, plain = tuning.preset or "default", method == "cnn"
-    return preset(name, plain, tuning.epochs, tuning.preprocess, tuning.split)
+        return Recipe(PlsSettings(**given), series)
+    presets: dict[str, Any] = dict(resnet.PRESETS if method == "resnet" else inception.PRESETS)
+    if (name := given.pop("preset", "default")) not in presets:
+        raise InputError(f"there is no preset {name!r}. Use {', '.join(presets)}.")
+    if method == "resnet":
+        given["search"] = Search(given.pop("tune", 0), given.pop("sampler", "tpe"))
+    else:
+        given["plain"] = method == "cnn"
+    return Recipe(replace(presets[name], **given), series)

@@ -1,14 +1,16 @@
 """The prepare slot. Training sees its rows through the engine, exactly as a device will."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.signal import savgol_coeffs
 
 from pyedge.arrays import Floats
 from pyedge.errors import InputError
-from pyedge.graph import INPUT, Graph
-from pyedge_training.samples import Samples
+from pyedge.graph import Graph
+from pyedge.samples import Samples
+from pyedge_training.problem import Problem
 
 STEPS = ("snv", "msc", "smooth", "d1", "d2")
 MIN_POINTS = 16  # fewer wavelengths than this are not treated as a curve
@@ -23,8 +25,11 @@ class Prepared:
     value: str
     rows: Floats
 
-    def then(self, kind: str, name: str, **tensors: object) -> "Prepared":
-        return _evaluated(self.graph.then(kind, name, "prepare", [self.value], **tensors), self)  # type: ignore[arg-type]
+    def then(
+        self, kind: str, name: str, attributes: dict[str, int] | None = None, **tensors: Any
+    ) -> "Prepared":
+        graph = self.graph.then(kind, name, "prepare", [self.value], attributes, **tensors)
+        return Prepared(graph, name, graph.program([name], [self.value]).run([self.rows])[0][0])
 
 
 def parse_steps(text: str) -> tuple[str, ...]:
@@ -44,15 +49,20 @@ def parse_steps(text: str) -> tuple[str, ...]:
 
 
 def prepare(
-    member: str, samples: Samples, steps: tuple[str, ...], autoscale: bool, others: bool = True
+    member: str,
+    problem: Problem,
+    steps: tuple[str, ...] = (),
+    autoscale: bool = False,
+    others: bool = True,
 ) -> Prepared:
     """Centred rows of about unit variance.
 
     Wavelengths share one scale unless `autoscale`. Other inputs always have their own, and are
     left out of a spectrum's member unless `others`.
     """
+    samples, start = problem.samples, problem.front.ops[-1].name
     width, points = samples.inputs.shape[1], len(samples.schema.axis)
-    raw = Prepared(Graph.with_input(width), INPUT, samples.inputs)
+    raw = Prepared(problem.front, start, problem.front.evaluate(samples.inputs, start))
     if not points:
         if steps:
             raise InputError("preprocessing is for spectra, and these columns are not wavelengths.")
@@ -77,14 +87,8 @@ def merged(*graphs: Graph) -> Graph:
     return Graph(tuple(ops.values()), {k: v for graph in graphs for k, v in graph.tensors.items()})
 
 
-def _evaluated(graph: Graph, before: Prepared) -> Prepared:
-    name = graph.ops[-1].name
-    return Prepared(graph, name, graph.program([name], [before.value]).run([before.rows])[0][0])
-
-
 def _sliced(x: Prepared, name: str, start: int, count: int) -> Prepared:
-    bounds = {"start": start, "count": count}
-    return _evaluated(x.graph.then("slice", name, "prepare", [x.value], bounds), x)
+    return x.then("slice", name, {"start": start, "count": count})
 
 
 def _scaled(x: Prepared, name: str, floor: float | None) -> Prepared:
@@ -106,12 +110,14 @@ def _apply(x: Prepared, step: str, name: str, samples: Samples) -> Prepared:
             )
         # Centred first: a derivative of the raw level would lose float32's last digits.
         x = x.then("standardise", f"{name}_centred", centre=mean, gain=np.ones(points))
-        return x.then("filter", name, taps=savgol_coeffs(window, 2, order, use="dot")[:, None])
+        return x.then(
+            "filter", name, {"spacing": 1}, taps=savgol_coeffs(window, 2, order, use="dot")[:, None]
+        )
     shape = mean - mean.mean()
     reference = (
         {"projection": shape / (shape @ shape), "level": [mean.mean()]} if kind == "msc" else {}
     )
-    x = x.then("scatter", name, **reference)
+    x = x.then("scatter", name, None, **reference)
     if (flat := np.flatnonzero(np.isnan(x.rows[:, 0]))).size:
         raise InputError(f"{samples.name(flat[0])} is a flat spectrum, which {kind} cannot scale.")
     return x

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyedge.graph import Graph
+from pyedge.samples import Samples
 from pyedge_training.pls.recipe import cross_validate
 from pyedge_training.preparation import prepare
-from pyedge_training.samples import Samples
+from pyedge_training.problem import Problem
 
 THRESHOLD = 5.0  # robust standard deviations of the cross-validated residuals
+_UPSET = 3.0  # times the lab values' median deviation: the least scatter assumed of a series
 _MAX_SHARE = 0.05
 _MIN_SAMPLES = 15
 _MAX_ROUNDS = 6
@@ -24,15 +27,18 @@ class Outlier:
 
 def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
     """The worst first. A gross error also spoils its neighbours' residuals, hence the rounds."""
-    x, groups = prepare("screen", samples, (), autoscale=False).rows, samples.groups
+    front, folds = Graph.with_input(samples.schema.width), samples.folds(5, seed)
+    x = prepare("screen", Problem(samples, samples.labels, samples.inputs[:0], front, seed)).rows
     found: list[Outlier] = []
     for target, labels in enumerate(samples.labels.T):
         y, count = labels.copy(), int(np.isfinite(labels).sum())
         allowance = max(2, int(_MAX_SHARE * count)) if count >= _MIN_SAMPLES else 0
         for _ in range(_MAX_ROUNDS if allowance else 0):
-            predicted = cross_validate(x, y[:, None], groups, seed)[0][:, 0]
+            predicted = cross_validate(x, y[:, None], folds)[0][:, 0]
             distance = np.abs(y - predicted - np.nanmedian(y - predicted))
             scatter = max(1.4826 * np.nanmedian(distance), 0.02 * np.nanstd(y))
+            if samples.schema.timing:  # a process has real upsets, which must be learned
+                scatter = max(scatter, _UPSET * np.nanmedian(np.abs(y - np.nanmedian(y))))
             distance = np.nan_to_num(distance)
             worst = np.argsort(-distance)[:allowance]
             worst = worst[distance[worst] > max(THRESHOLD * scatter, distance.max() / 2)]

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from pyedge.arrays import Floats, Indices, Mask, as_numbers
 from pyedge.errors import InputError
 from pyedge.recalibration.components import principal_components
-from pyedge_training.samples import Samples
+from pyedge.samples import Samples
 
 SPLITS = ("random", "kennard-stone", "spxy")
 
@@ -24,7 +24,13 @@ def spxy(X: ArrayLike, y: ArrayLike, count: int) -> Indices:
 
 
 def validation_rows(samples: Samples, split: str, share: float, seed: int) -> Mask:
-    """About `share` of the samples, with all their replicates."""
+    """About `share` of the samples, with all their replicates. Of a series, the latest."""
+    if samples.schema.timing:  # the latest of each target's lab values, and whatever is beside them
+        starts = [
+            np.flatnonzero(k)[-max(2, round(share * k.sum()))]
+            for k in np.isfinite(samples.labels).T
+        ]
+        return np.arange(len(samples)) >= max(min(starts), len(samples) // 2)
     groups = samples.groups
     firsts = np.unique(groups, return_index=True)[1]
     held = max(2, round(share * len(firsts)))
@@ -43,13 +49,6 @@ def validation_rows(samples: Samples, split: str, share: float, seed: int) -> Ma
         x = principal_components(x.astype(np.float64), 64).scores
     count = len(firsts) - held
     return ~np.isin(groups, spxy(x, y, count) if split == "spxy" else kennard_stone(x, count))
-
-
-def group_folds(groups: Indices, count: int, seed: int) -> list[Mask]:
-    """The rows that each fold holds out."""
-    distinct, numbers = np.unique(groups, return_inverse=True)
-    fold_of_row = np.random.default_rng(seed).permutation(len(distinct))[numbers] % count
-    return [fold_of_row == fold for fold in range(min(count, len(distinct)))]
 
 
 def _matrix(values: ArrayLike) -> Floats:

@@ -17,8 +17,7 @@ from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.report import Report, TargetChange
-from pyedge.recalibration.update import folds
-from pyedge_training.samples import Samples
+from pyedge.samples import Samples, folds
 
 _FOLDS = 5
 _DS_RANKS = (2, 4, 8, 16, 32, 64)
@@ -61,6 +60,8 @@ def standardise(
 
     Where a pair has no lab value, the model's value for its source spectrum stands in.
     """
+    if base.schema.timing:
+        raise InputError("ds and pds are for instruments, not for a series. Use --strategy 6.")
     if piecewise and len(base.schema.axis) < len(base.schema.inputs):
         raise InputError("PDS needs a model whose inputs are all wavelengths. Use --strategy ds.")
     new, old = _pairs(target, source)
@@ -73,7 +74,7 @@ def standardise(
 
     def held_out_errors(mapper: Mapper) -> Floats:
         errors = np.empty(labels.shape)
-        for out in folds(labels, _FOLDS, 0):
+        for out in folds(labels, _FOLDS, 0, base.schema):
             errors[out] = fitted(mapper, ~out).evaluate(new.inputs[out]) - labels[out]
         return errors
 
@@ -97,7 +98,7 @@ def standardise(
 
 
 def _pairs(target: Samples, source: Samples) -> tuple[Ledger, Ledger]:
-    if all(name is None for name in [*target.ids, *source.ids]):
+    if target.ids is None or source.ids is None:
         if len(target) != len(source):
             raise InputError(
                 f"without sample ids, rows are paired in order, but there are {len(source)} source "
@@ -180,7 +181,9 @@ def _pds_mappers() -> dict[str, Mapper]:
             matrix = np.pad(np.nan_to_num(model.T_), ((half, half), (0, 0)))
             taps = matrix[np.arange(width) + np.arange(2 * half + 1)[:, None], np.arange(width)]
             graph = _centred(graph, name, new)
-            graph = graph.then("filter", f"{name}_band", "align", [f"{name}_centred"], taps=taps)
+            graph = graph.then(
+                "filter", f"{name}_band", "align", [f"{name}_centred"], {"spacing": 1}, taps=taps
+            )
             level = {"centre": -old.mean(axis=0), "gain": np.ones(width)}
             return graph.then("standardise", name, "align", [f"{name}_band"], None, **level)
 

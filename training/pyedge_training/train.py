@@ -1,25 +1,39 @@
 """From samples to a compiled model, whatever the method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pyedge.arrays import Tensors
 from pyedge.errors import InputError
+from pyedge.graph import Graph
+from pyedge.ledger import MAX_LABELLED
 from pyedge.model import Model
 from pyedge.recalibration.blend import standardised
+from pyedge.recalibration.series import fixed_levels
+from pyedge.samples import Samples
 from pyedge_export.compiling import compile_base
 from pyedge_training.assembly import assemble, target_scaling
+from pyedge_training.clusters import cluster_check
 from pyedge_training.inception.recipe import train_inception
 from pyedge_training.inception.settings import InceptionSettings
 from pyedge_training.pls.recipe import PlsSettings, train_pls
-from pyedge_training.samples import Samples
+from pyedge_training.problem import Problem
+from pyedge_training.resnet.recipe import train_resnet
+from pyedge_training.resnet.settings import ResNetSettings
 from pyedge_training.screening import Outlier, find_outliers
 from pyedge_training.splits import validation_rows
+from pyedge_training.windowing import SeriesSettings, shared_front, with_history
 
 MIN_SAMPLES = 8
 _VALIDATION_SHARE = 0.2
+_UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 
-Settings = InceptionSettings | PlsSettings
+
+@dataclass(frozen=True)
+class Recipe:
+    method: InceptionSettings | ResNetSettings | PlsSettings
+    series: SeriesSettings = field(default_factory=SeriesSettings)
 
 
 @dataclass(frozen=True)
@@ -30,67 +44,97 @@ class Training:
 
 
 def train(
-    samples: Samples,
-    settings: Settings,
+    given: Samples,
+    recipe: Recipe,
     seed: int = 0,
     keep_outliers: bool = False,
     progress: bool = False,
 ) -> Training:
-    samples, notes = _usable(samples)
+    is_series = given.schema.timing is not None
+    _check_learnable(given.take(given.labelled & given.complete), given)
+    if is_series:
+        given = with_history(given, recipe.series, seed)
+    rows = given.windowed(max(1000, _UNLABELLED_VALUES // given.schema.width))
+    samples, notes = _usable(rows, given)
     outliers = find_outliers(samples, seed)
     named = tuple(_describe(samples, outlier) for outlier in outliers)
     if outliers and not keep_outliers:
         labels = samples.labels.copy()
         labels[[o.row for o in outliers], [o.target for o in outliers]] = np.nan
-        samples = _usable(replace(samples, labels=labels))[0]
+        samples = _usable(replace(samples, labels=labels), given)[0]
 
-    y = standardised(samples.labels, target_scaling(samples))
+    front = Graph.with_input(given.schema.width)
+    summaries: Tensors = target_scaling(samples)
+    labels = samples.labels
+    if given.schema.timing is not None and samples.times is not None:
+        front, more = shared_front(rows, recipe.series)
+        summaries = {**summaries, **more}
+        labels = labels - fixed_levels(given.schema.timing, samples.times, labels, summaries)
+        signals = rows.inputs[:, -len(given.schema.inputs) :]
+        notes += (cluster_check(signals, given.schema.inputs, seed),)
+    unlabelled = rows.inputs[~rows.labelled & is_series]
+    problem = Problem(samples, standardised(labels, summaries), unlabelled, front, seed, progress)
+
+    settings = recipe.method
     if isinstance(settings, InceptionSettings):
         validation = validation_rows(samples, settings.split, _VALIDATION_SHARE, seed)
-        members = train_inception(samples, y, validation, settings, seed, progress)
+        members = train_inception(problem, validation, settings)
+    elif isinstance(settings, ResNetSettings):
+        validation = validation_rows(samples, "latest", _VALIDATION_SHARE, seed)
+        members = train_resnet(problem, validation, settings)
     else:  # cross-validated, so every row was held out once
         validation = np.ones(len(samples), bool)
-        members = [train_pls(samples, y, settings, seed)]
-    base = assemble(members, samples)
-    base = replace(base, history=(f"Trained on {len(samples)} rows, seed {seed}", *base.history))
+        members = [train_pls(problem, settings)]
+    base = assemble(members, problem, summaries)
+    base = replace(
+        base, history=(f"Trained on {len(samples)} lab samples, seed {seed}", *base.history)
+    )
     return Training(Model(compile_base(base, samples.inputs[validation])), named, notes)
 
 
-def _usable(samples: Samples) -> tuple[Samples, tuple[str, ...]]:
-    points = len(samples.schema.axis)
-    spectra, complete = samples.inputs[:, :points], samples.complete
-    with np.errstate(invalid="ignore", over="ignore"):
-        flat = (
-            spectra.std(axis=1) <= 2e-5 * np.abs(spectra.mean(axis=1)) if points > 1 else ~complete
-        )
-    labelled = np.asarray(np.isfinite(samples.labels).any(axis=1))
-    notes = []
-    for unusable, why in ((~complete, "missing inputs"), (complete & flat, "a flat spectrum")):
-        rows = np.flatnonzero(unusable & labelled)
-        if len(rows):
-            listed = ", ".join(map(samples.name, rows[:10])) + (", ..." if len(rows) > 10 else "")
-            notes.append(f"Left out {len(rows)} with {why}: {listed}.")
-    kept = samples.take(complete & ~flat & labelled)
-    for target, y in zip(samples.schema.targets, kept.labels.T, strict=True):
+def _usable(rows: Samples, given: Samples) -> tuple[Samples, tuple[str, ...]]:
+    """The labelled ones among `rows` that can be learned from, and notes on those of `given` lost."""
+    points = len(rows.schema.axis)
+    usable = rows.complete & rows.labelled
+    if points > 1:
+        spectra = np.where(usable[:, None], rows.inputs[:, :points], 0)
+        usable &= spectra.std(axis=1) > 2e-5 * np.abs(spectra.mean(axis=1))
+    kept = rows.take(usable)
+    _check_learnable(kept, given)
+    lost = given.labelled & ~np.isin(given.rows, kept.rows)
+    if given.schema.timing and len(kept) == MAX_LABELLED and lost.any():
+        return kept, (f"Used {MAX_LABELLED:,} of the lab samples, spread evenly over time.",)
+    other = "no whole window before them" if given.schema.timing else "a flat spectrum"
+    kinds = {"missing inputs": lost & ~given.complete, other: lost & given.complete}
+    return kept, tuple(
+        f"Left out {c.sum()} with {why}: {given.names(c)}." for why, c in kinds.items() if c.any()
+    )
+
+
+def _check_learnable(samples: Samples, given: Samples) -> None:
+    groups = samples.rows if samples.schema.timing else samples.groups
+    for target, y in zip(samples.schema.targets, samples.labels.T, strict=True):
         known = np.isfinite(y)
-        count = len(np.unique(kept.groups[known]))
+        count = len(np.unique(groups[known]))
         if count < MIN_SAMPLES:
             raise InputError(
                 f"only {count} samples have all their inputs and a lab value for {target}, and "
-                f"training needs {MIN_SAMPLES}. {_mend(samples)}"
+                f"training needs {MIN_SAMPLES}. {_mend(given)}"
             )
         if np.ptp(y[known]) == 0:
             raise InputError(f"{target} is always {y[known][0]:g}, so there is nothing to learn.")
-    if not np.ptp(kept.inputs, axis=0).any():
+    if not np.ptp(samples.inputs, axis=0).any():
         raise InputError("every row has the same inputs, so there is nothing to learn from.")
-    return kept, tuple(notes)
 
 
 def _mend(samples: Samples) -> str:
     gaps = np.isnan(samples.inputs).mean(axis=0) if len(samples) else np.zeros(1)
-    if gaps.max() < 0.5:
-        return "Add more samples."
-    return f"The input {samples.schema.inputs[gaps.argmax()]} is mostly empty: leave it out."
+    if gaps.max() >= 0.5:
+        return f"The input {samples.schema.inputs[gaps.argmax()]} is mostly empty: leave it out."
+    timing = samples.schema.timing
+    return "Add more samples" + (
+        ", or give a shorter --window." if timing and timing.history > 1 else "."
+    )
 
 
 def _describe(samples: Samples, outlier: Outlier) -> str:

@@ -1,22 +1,26 @@
 """Moving a model to a new instrument on the bench. The result is a new base."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from pyedge.arrays import Floats
 from pyedge.errors import InputError
 from pyedge.metrics import rmse
 from pyedge.model import Base, Model
-from pyedge.recalibration.candidate import Refit, refit_members
-from pyedge.recalibration.head import HeadSettings, summarise_head
+from pyedge.recalibration.candidate import refit_members
+from pyedge.recalibration.head import summarise_head
 from pyedge.recalibration.policy import recalibrate
 from pyedge.recalibration.report import Report, TargetChange
+from pyedge.recalibration.trainers import HeadSettings
+from pyedge.samples import Samples
 from pyedge.weights import merge_corrections
-from pyedge_export.compiling import compile_base
+from pyedge_export.compiling import GATE_ROWS, compile_base
 from pyedge_export.freezing import frozen_float_base
 from pyedge_training.fine_tuning import update_whole_network
-from pyedge_training.samples import Samples
+from pyedge_training.search import Search, Space
 from pyedge_training.standardisation import refit_slope_bias, standardise
 
 STRATEGIES = {
@@ -25,12 +29,18 @@ STRATEGIES = {
     "3": "the first FC layer",
     "4": "the last FC layer",
     "5": "all FC layers",
-    "6": "all FC layers with BDA",
+    "6": "all FC layers, with alignment",
     "ds": "direct standardisation",
     "pds": "piecewise direct standardisation",
     "slope-bias": "slope and bias",
 }
 _LAYERS = {"3": (0,), "4": (-1,)}
+_SPACE: Space = {
+    "rate": (1e-4, 0.05),
+    "steps": [100, 300, 1000],
+    "batch_size": [16, 64],
+    "optimiser": ["adam", "sgd"],
+}
 
 
 def transfer(
@@ -40,15 +50,14 @@ def transfer(
     strategy: str = "6",
     seed: int = 0,
     progress: bool = False,
+    search: Search | None = None,
 ) -> tuple[Model, Report]:
     """The transferred model, or `model` itself if the strategy does not beat it."""
     strategy = str(strategy).lower().replace("/", "-").replace("_", "-")
     if strategy not in STRATEGIES:
         raise InputError(f"there is no strategy {strategy!r}. Use {', '.join(STRATEGIES)}.")
     base = _merged(frozen_float_base(model))
-    rows = target.inputs[np.isfinite(base.graph.evaluate(target.inputs)).all(axis=1)]
-    if not len(rows):
-        raise InputError("no row has a complete set of inputs. Give at least one that has.")
+    rows = _gate_rows(base, target)
     if strategy == "1":
         return model, _unchanged(base, target)
     if strategy in ("ds", "pds"):
@@ -61,24 +70,45 @@ def transfer(
     else:
         if source is not None:
             base = _with_reference_from(base, source)
-        refit = _refit(strategy, seed, progress)
-        tuned, report = recalibrate(
-            Model(base), target.inputs, target.labels, target.ids, None, refit
-        )
+        tuned, report = _tuned(base, target, strategy, seed, progress, search or Search())
         base = _merged(frozen_float_base(tuned))
     if not report.accepted:
         return model, report
-    line = f"Transferred on {len(rows)} rows by strategy {strategy}: {STRATEGIES[strategy]}"
+    line = f"Transferred on {len(target):,} rows by strategy {strategy}: {STRATEGIES[strategy]}"
     base = compile_base(replace(base, history=(*base.history, line)), rows)
     return Model(base), replace(report, verdict=f"{line}.")
 
 
-def _refit(strategy: str, seed: int, progress: bool) -> Refit:
+def _tuned(
+    base: Base, target: Samples, strategy: str, seed: int, progress: bool, search: Search
+) -> tuple[Model, Report]:
     if strategy == "slope-bias":
-        return refit_slope_bias
-    settings = HeadSettings(layers=_LAYERS.get(strategy), bda=strategy == "6", seed=seed)
+        return recalibrate(Model(base), target, refit=refit_slope_bias)
+    default = HeadSettings(_LAYERS.get(strategy), "auto" if strategy == "6" else "none", seed=seed)
     whole = partial(update_whole_network, seed=seed, progress=progress) if strategy == "2" else None
-    return partial(refit_members, settings=settings, update_network=whole)
+
+    @cache
+    def attempt(settings: HeadSettings) -> tuple[Model, Report]:
+        return recalibrate(
+            Model(base),
+            target,
+            refit=partial(refit_members, settings=settings, update_network=whole),
+        )
+
+    def error(**changes: Any) -> float:
+        changed = attempt(replace(default, **changes))[1].targets.values()
+        return float(sum(np.log(change.after) for change in changed if change.after))
+
+    start = {name: getattr(default, name) for name in _SPACE}
+    return attempt(replace(default, **search.best(error, _SPACE, start, seed)))
+
+
+def _gate_rows(base: Base, samples: Samples) -> Floats:
+    rows = replace(samples, schema=base.schema).windowed(GATE_ROWS).inputs
+    rows = rows[np.isfinite(base.graph.evaluate(rows)).all(axis=1)]
+    if not len(rows):
+        raise InputError("no row has a complete set of inputs. Give at least one that has.")
+    return np.asarray(rows)
 
 
 def _merged(base: Base) -> Base:
@@ -87,7 +117,7 @@ def _merged(base: Base) -> Base:
 
 def _with_reference_from(base: Base, source: Samples) -> Base:
     """BDA aligns with these source rows in place of those that the model was trained on."""
-    rows = source.inputs[np.isfinite(base.graph.evaluate(source.inputs)).all(axis=1)]
+    rows = _gate_rows(base, source)
     summaries = dict(base.summaries)
     for member in base.graph.members:
         if not member.is_linear and len(rows) > 1:
@@ -96,7 +126,8 @@ def _with_reference_from(base: Base, source: Samples) -> Base:
 
 
 def _unchanged(base: Base, target: Samples) -> Report:
-    errors = base.graph.evaluate(target.inputs) - target.labels
+    rows = replace(target, schema=base.schema).windowed(0)
+    errors = base.graph.evaluate(rows.inputs) - rows.labels
     counts = np.isfinite(errors).sum(axis=0)
     changes = {
         name: TargetChange(int(count), float(error) if count else None, None, False)

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
+from itertools import cycle, starmap
 
 import jinja2
 
 from pyedge.description import inputs_in_words, layers, with_unit
 from pyedge.evaluation import Evaluation
+from pyedge.graph import OUTPUT
 from pyedge.kernels import instruction_set
 from pyedge.known_answers import synthetic_inputs
 from pyedge.model import Gate, Model
 from pyedge.runtimes import RUNNERS
-from pyedge.sensor import Sensor
+from pyedge.series.replay import Replay
 from pyedge.tables import Grid, gate_grid, latency_grid, layer_grid, score_grid
 from pyedge.timing import Latency, in_turn, time_calls
-from pyedge_export.report.plots import data_address, parity_figure
+from pyedge_export.report.plots import data_address, parity_figure, trend_figure
+from pyedge_export.writers import standalone_inputs
 
 _RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
 
@@ -30,10 +34,11 @@ class Section:
 
 def export_page(model: Model, gate: Gate, contents: Mapping[str, bytes]) -> str:
     rows = list(synthetic_inputs(model.graph, 32)[:, None])
-    calls = {"model.pyedge, native engine": in_turn(Sensor(model).predict, rows)}
+    calls = {"model.pyedge, native engine": in_turn(model.graph.program([OUTPUT]).try_one, rows)}
+    feeds = [standalone_inputs(model.graph, row) for row in rows]
     for name, make_runner in RUNNERS.items():
-        runner = make_runner(contents[f"model.{name}"])
-        calls[f"model.{name}, {_RUNTIMES[name]}"] = in_turn(runner, rows)
+        run = starmap(make_runner(contents[f"model.{name}"]), cycle(feeds))
+        calls[f"model.{name}, {_RUNTIMES[name]}"] = partial(next, run)
     sizes = Grid(("File", "Size, kB"), [(n, f"{len(c) / 1e3:,.0f}") for n, c in contents.items()])
     gate_text = (
         f"The RMS difference from the float model on {gate.rows} rows, in each target's own units. "
@@ -71,6 +76,16 @@ def evaluation_page(
     )
     sections += [Section("Status of the rows", statuses), *more, _model_section(model)]
     return _page(title, [*sections, Section("Terms", [terms])])
+
+
+def replay_page(model: Model, replay: Replay, title: str) -> str:
+    delay = f"Each lab value is used only after the lab delay ({replay.timing.delay_in_words})."
+    sections = [Section("As the device would have seen it", [delay, f"Rows: {replay.statuses}."])]
+    for index, target in enumerate(model.schema.targets):
+        name = with_unit(model.schema, target)
+        picture = {f"Trend of {target}": data_address(trend_figure(replay, index, name))}
+        sections.append(Section(name, (), score_grid(replay.scores(index)), picture))
+    return _page(title, [*sections, _model_section(model)])
 
 
 def latency_section(latencies: Mapping[str, Latency]) -> Section:

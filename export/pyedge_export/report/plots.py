@@ -1,14 +1,18 @@
-"""Parity and residual plots."""
+"""Parity, residual and trend plots."""
 
 import base64
 import io
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from pyedge.arrays import Floats
-from pyedge.recalibration.components import evenly
+from pyedge.arrays import Floats, Indices, evenly
+from pyedge.series.replay import Replay
+from pyedge.series.timing import in_time_order
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # told apart with colour blindness too
 _MAX_POINTS = 5000
@@ -30,14 +34,60 @@ def parity_figure(target: str, series: Mapping[str, tuple[Floats, Floats]]) -> F
     residuals.axhline(0, color="0.3", linewidth=1, zorder=0)
     residuals.set_title("Residuals")
     for axes, what in ((parity, f"Predicted {target}"), (residuals, "Predicted minus lab")):
-        axes.set_xlabel(f"Lab {target}", parse_math=False)
-        axes.set_ylabel(what, parse_math=False)
-        axes.grid(color="0.92")
-        axes.set_axisbelow(True)
-        axes.spines[["top", "right"]].set_visible(False)
+        _label(axes, f"Lab {target}", what)
     if len(series) > 1:
         parity.legend(frameon=False, loc="upper left", fontsize=9)
     return figure
+
+
+def trend_figure(replay: Replay, target: int, name: str) -> Figure:
+    timing, order = replay.timing, in_time_order(replay.times)
+    figure = Figure(figsize=(9.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+
+    def when(rows: Indices) -> Any:
+        return (
+            (replay.times[rows] * 1e3).astype("datetime64[ms]")
+            if timing.dated
+            else replay.times[rows]
+        )
+
+    shown = order[evenly(len(order), _MAX_POINTS)]
+    # A line must not be drawn across a gap.
+    steps = np.diff(replay.times[shown], append=replay.times[shown[-1:]])
+    broken = np.where(steps > max(timing.max_gap, 5 * np.median(steps)), np.nan, 0)
+    value, lower, upper, level = (
+        column[shown, target] + broken
+        for column in (
+            replay.readings.value,
+            replay.readings.lower,
+            replay.readings.upper,
+            replay.level,
+        )
+    )
+    axes.fill_between(
+        when(shown), lower, upper, color=_COLOURS[0], alpha=0.15, lw=0, label="90% interval"
+    )
+    axes.plot(when(shown), level, color=_COLOURS[1], lw=1, label="Past lab values alone")
+    axes.plot(when(shown), value, color=_COLOURS[0], lw=1, label="Model")
+    sampled = order[np.isfinite(replay.labs[order, target])]
+    sampled = sampled[evenly(len(sampled), _MAX_POINTS)]
+    axes.scatter(
+        when(sampled), replay.labs[sampled, target], 10, "0.1", zorder=3, label="Lab value"
+    )
+    if timing.dated:
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    _label(axes, f"{timing.column or 'Time'}{' (UTC)' * timing.dated}", name)
+    figure.legend(frameon=False, loc="outside upper center", ncols=4, fontsize=9)
+    return figure
+
+
+def _label(axes: Axes, across: str, up: str) -> None:
+    axes.set_xlabel(across, parse_math=False)
+    axes.set_ylabel(up, parse_math=False)
+    axes.grid(color="0.92")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def data_address(figure: Figure) -> str:

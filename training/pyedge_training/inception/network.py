@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pyedge.arrays import Floats
 from pyedge.graph import Activation, Graph
 from pyedge_training.graph_module import excite_pool, separable
 from pyedge_training.inception.settings import InceptionSettings
+from pyedge_training.layers import array, dense_tensors, folded, with_head
 
 _SCALES = (3, 7, 11, 15)  # kernel lengths of the multi-scale input
 _STEM_CHANNELS, _CHANNELS, _HIDDEN, _SQUEEZED = 16, 100, 100, 6
@@ -24,18 +24,6 @@ _STRIDE = 2
 def _initial(outputs: int, inputs: int) -> Tensor:
     """PyTorch's default weights for a layer."""
     return nn.Linear(inputs, outputs, bias=False).weight.detach()
-
-
-def _array(tensor: Tensor) -> Floats:
-    return tensor.detach().cpu().double().numpy()
-
-
-def _folded(rows: Tensor, norm: nn.BatchNorm2d) -> dict[str, Floats]:
-    """Weights [outputs, inputs] and a bias that include the batch norm after them."""
-    assert norm.running_mean is not None and norm.running_var is not None
-    gain = norm.weight / torch.sqrt(norm.running_var + norm.eps)
-    bias = norm.bias - gain * norm.running_mean
-    return {"weight": _array(rows * gain[:, None]), "bias": _array(bias)}
 
 
 class MultiScaleInput(nn.Module):
@@ -61,7 +49,7 @@ class MultiScaleInput(nn.Module):
 
     def lower(self, graph: Graph, name: str, source: str) -> Graph:
         attributes = {"length": max(_SCALES), "stride": _STRIDE, "activation": Activation.RELU}
-        tensors = _folded(self.kernel(), self.norm)
+        tensors = folded(self.kernel(), self.norm)
         return graph.then("conv", name, "backbone", [source], attributes, **tensors)
 
 
@@ -81,8 +69,8 @@ class RxInception(nn.Module):
         return functional.relu(self.norm(total), inplace=True)
 
     def lower(self, graph: Graph, name: str, source: str) -> Graph:
-        tensors = _folded(torch.cat([self.pointwise, self.shortcut], 1), self.norm)
-        tensors |= {f"depthwise{index}": _array(taps) for index, taps in enumerate(self.taps)}
+        tensors = folded(torch.cat([self.pointwise, self.shortcut], 1), self.norm)
+        tensors |= {f"depthwise{index}": array(taps) for index, taps in enumerate(self.taps)}
         attributes = {"branches": len(self.taps), "activation": Activation.RELU}
         return graph.then("separable", name, "backbone", [source], attributes, **tensors)
 
@@ -99,7 +87,7 @@ class PlainBlock(nn.Module):
 
     def lower(self, graph: Graph, name: str, source: str) -> Graph:
         attributes = {"length": _PLAIN_KERNEL, "stride": 1, "activation": Activation.RELU}
-        tensors = _folded(self.conv.weight[:, :, 0].transpose(1, 2).flatten(1), self.norm)
+        tensors = folded(self.conv.weight[:, :, 0].transpose(1, 2).flatten(1), self.norm)
         return graph.then("conv", name, "backbone", [source], attributes, **tensors)
 
 
@@ -126,20 +114,8 @@ class InceptionNet(nn.Module):
 
     def lower(self, graph: Graph, member: str, source: str) -> Graph:
         """`graph` with this network, as in evaluation mode, after the value `source`."""
-        stem, block, pool, fc1, fc2 = (
-            f"{member}.{part}" for part in ("stem", "block", "pool", "fc1", "fc2")
-        )
+        stem, block, pool = (f"{member}.{part}" for part in ("stem", "block", "pool"))
         graph = self.block.lower(self.stem.lower(graph, stem, source), block, stem)
-        gates = {**_dense(self.squeeze, "squeeze_"), **_dense(self.excite, "excite_")}
+        gates = {**dense_tensors(self.squeeze, "squeeze_"), **dense_tensors(self.excite, "excite_")}
         graph = graph.then("excite_pool", pool, "backbone", [block], {"bins": self.bins}, **gates)
-        for name, before, layer, activation in (
-            (fc1, pool, self.fc1, Activation.RELU),
-            (fc2, fc1, self.fc2, Activation.NONE),
-        ):
-            attributes = {"activation": activation, "trainable": 1}
-            graph = graph.then("dense", name, "head", [before], attributes, **_dense(layer))
-        return graph
-
-
-def _dense(layer: nn.Linear, prefix: str = "") -> dict[str, Floats]:
-    return {f"{prefix}weight": _array(layer.weight), f"{prefix}bias": _array(layer.bias)}
+        return with_head(graph, member, [self.fc1, self.fc2], Activation.RELU)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from pyedge.errors import InputError
-
 
 @dataclass(frozen=True)
 class InceptionSettings:
@@ -11,7 +9,7 @@ class InceptionSettings:
     bins: int = 64  # after adaptive pooling
     dropout: float = 0.0
     plain: bool = False  # the ablation: one ordinary convolution in place of RX-Inception
-    preprocess: str = "d1"
+    preprocess: str | None = None  # by default d1 or snv+d1, whichever suits a linear model
     batch_size: int = 32
     epochs: int | None = None  # by default, as many as make about 1,500 to 4,000 steps
     rate: float = 2e-3
@@ -29,25 +27,3 @@ PRESETS = {
     ),
     "corn": replace(_PAPER, kernels=(3, 5, 13, 3), bins=256, batch_size=8, epochs=1000),
 }
-
-
-def preset(
-    name: str,
-    plain: bool = False,
-    epochs: int | None = None,
-    preprocess: str | None = None,
-    split: str | None = None,
-) -> InceptionSettings:
-    """A preset, with whatever else is given in place of its own."""
-    if name not in PRESETS:
-        raise InputError(f"there is no preset {name!r}. Use {', '.join(PRESETS)}.")
-    if epochs is not None and epochs < 1:
-        raise InputError(f"epochs must be at least 1, not {epochs}.")
-    chosen = PRESETS[name]
-    return replace(
-        chosen,
-        plain=plain,
-        epochs=epochs or chosen.epochs,
-        preprocess=preprocess or chosen.preprocess,
-        split=split or chosen.split,
-    )

@@ -1,24 +1,21 @@
 """PLS with its preprocessing and each target's components chosen by cross-validation."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
-from pyedge.arrays import Floats, Indices
+from pyedge.arrays import Floats, Mask, evenly
 from pyedge.errors import InputError
 from pyedge.metrics import rmse
-from pyedge.recalibration.components import evenly
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.linear_members import linear_member
 from pyedge_training.preparation import MIN_POINTS, parse_steps, prepare
-from pyedge_training.samples import Samples
-from pyedge_training.splits import group_folds
+from pyedge_training.problem import Problem
 
 _PREPROCESSING = ("none", "snv", "msc", "d1", "d2", "snv+d1")
 _MAX_COMPONENTS = 20
-_FOLDS = 5
 _SEARCH_ROWS = 2000
 _TOLERANCE = 1.02  # the fewest components within this factor of the least RMSE
 
@@ -33,12 +30,11 @@ class PlsSettings:
             raise InputError(f"PLS needs at least 1 component, not {self.components}.")
 
 
-def train_pls(samples: Samples, labels: Floats, settings: PlsSettings, seed: int) -> TrainedMember:
-    preprocess = settings.preprocess or _best_preprocessing(samples, labels, settings, seed)
-    prepared = prepare("pls", samples, parse_steps(preprocess), autoscale=False)
-    held_out, counts = cross_validate(
-        prepared.rows, labels, samples.groups, seed, settings.components
-    )
+def train_pls(problem: Problem, settings: PlsSettings) -> TrainedMember:
+    labels = problem.labels
+    preprocess = settings.preprocess or _best_preprocessing(problem, settings)
+    prepared = prepare("pls", problem, parse_steps(preprocess))
+    held_out, counts = cross_validate(prepared.rows, labels, problem.folds, settings.components)
     fits = [_paths(prepared.rows, y, count) for y, count in zip(labels.T, counts, strict=True)]
     weight, bias = (np.array([fit[part][-1] for fit in fits]) for part in (0, 1))
     note = f"PLS with {', '.join(map(str, counts))} components, preprocessing {preprocess}"
@@ -46,14 +42,14 @@ def train_pls(samples: Samples, labels: Floats, settings: PlsSettings, seed: int
 
 
 def cross_validate(
-    x: Floats, labels: Floats, groups: Indices, seed: int, components: int | None = None
+    x: Floats, labels: Floats, folds: list[Mask], components: int | None = None
 ) -> tuple[Floats, list[int]]:
     """Held-out predictions, and each target's number of components."""
     most = min(components or _MAX_COMPONENTS, x.shape[1])
     held_out, counts = np.empty(labels.shape), []
     for target, y in enumerate(labels.T):
-        by_count = np.empty((len(x), most))
-        for out in group_folds(groups, _FOLDS, seed):
+        by_count = np.full((len(x), most), np.nan)
+        for out in folds:
             weights, biases = _paths(x[~out], y[~out], most)
             by_count[out] = x[out] @ weights.T + biases
         errors = rmse(by_count - y[:, None])
@@ -64,17 +60,18 @@ def cross_validate(
     return held_out, counts
 
 
-def _best_preprocessing(samples: Samples, labels: Floats, settings: PlsSettings, seed: int) -> str:
-    if len(samples.schema.axis) < MIN_POINTS:
+def _best_preprocessing(problem: Problem, settings: PlsSettings) -> str:
+    if len(problem.samples.schema.axis) < MIN_POINTS:
         return "none"
-    chosen = np.zeros(len(samples), bool)
-    for known in np.isfinite(labels).T:
+    chosen = np.zeros(len(problem.samples), bool)
+    for known in np.isfinite(problem.labels).T:
         chosen[np.flatnonzero(known)[evenly(known.sum(), _SEARCH_ROWS)]] = True
-    some, y = samples.take(chosen), labels[chosen]
+    y = problem.labels[chosen]
+    some = replace(problem, samples=problem.samples.take(chosen), labels=y)
 
     def error(preprocess: str) -> float:
-        x = prepare("pls", some, parse_steps(preprocess), autoscale=False).rows
-        held_out = cross_validate(x, y, some.groups, seed, settings.components)[0]
+        x = prepare("pls", some, parse_steps(preprocess)).rows
+        held_out = cross_validate(x, y, some.folds, settings.components)[0]
         return float(np.log(rmse(held_out - y) + 1e-12).mean())
 
     return min(_PREPROCESSING, key=error)
@@ -85,6 +82,8 @@ def _paths(x: Floats, y: Floats, most: int) -> tuple[Floats, Floats]:
     known = np.isfinite(y)
     x, y = x[known].astype(np.float64), y[known]
     steps = np.zeros((most, x.shape[1]))
+    if not len(y):  # a fold has taken all of a sparse target's lab values
+        return steps, np.zeros(most)
     if np.ptp(y) > 0:
         count = min(most, len(x) - 1)
         with warnings.catch_warnings():

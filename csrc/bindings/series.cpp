@@ -1,0 +1,181 @@
+#include <cmath>
+
+#include "bindings/arrays.h"
+#include "engine/stream.h"
+#include "kernels/dispatch.h"
+#include "kernels/moving_average.h"
+
+namespace pyedge::bindings {
+namespace {
+
+template <class T>
+using ArrayOf = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Times = ArrayOf<double>;
+
+int row_count(const Times& times) {
+  if (times.size() > std::numeric_limits<int>::max()) throw py::value_error("too many rows");
+  return static_cast<int>(times.size());
+}
+
+void check_length(const py::array& array, int length) {
+  if (array.size() != length) throw py::value_error("an array has the wrong length");
+}
+
+Array average(MovingAverage& filter, const Array& x) {
+  const MatrixView rows = view(x, "x", -1, filter.channels());
+  Array out = new_matrix(rows.rows, rows.width);
+  filter.push(rows.data, rows.rows, out.mutable_data());
+  return out;
+}
+
+// Pushes every row, and gives the windows of those that are wanted, and every row's state.
+py::tuple cut(Windower& windower, const Times& times, const Array& x, const ArrayOf<bool>& wanted) {
+  const MatrixView rows = view(x, "x", row_count(times), windower.signals());
+  check_length(wanted, rows.rows);
+  const int size = windower.length() * windower.signals();
+  Array windows = new_matrix(std::count(wanted.data(), wanted.data() + rows.rows, true), size);
+  ArrayOf<uint8_t> states(rows.rows);
+  float* window = windows.mutable_data();
+  for (int r = 0; r < rows.rows; ++r) {
+    const bool is_wanted = wanted.data()[r];
+    states.mutable_data()[r] = static_cast<uint8_t>(
+        windower.push(times.data()[r], rows.row(r), is_wanted ? window : nullptr));
+    window += is_wanted ? size : 0;
+  }
+  return py::make_tuple(windows, states);
+}
+
+py::tuple read_rows(const TimedRows& rows) {
+  return py::make_tuple(Times(rows.size(), rows.times()),
+                        Array({rows.size(), rows.width()}, rows.row(0)));
+}
+
+LabFeedback make_feedback(const Times& table, double alpha, int m, double max_gap, int history) {
+  if (table.ndim() != 2 || table.shape(0) != 8 || history < 1 || history > 1 << 22) {
+    throw py::value_error("the feedback settings are not valid");
+  }
+  std::vector<FeedbackSettings> settings;
+  for (py::ssize_t t = 0; t < table.shape(1); ++t) {
+    const auto at = [&](int field) { return table.at(field, t); };
+    settings.push_back({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)});
+  }
+  return {settings, moving_average_weights(alpha, m), max_gap, history};
+}
+
+// Returns how many were refused.
+int add_labs(LabFeedback& feedback, double time, double usable_from, const float* values) {
+  int refused = 0;
+  for (int t = 0; t < feedback.targets(); ++t) {
+    if (!std::isnan(values[t])) refused += !feedback.add(t, {time, usable_from, values[t], NAN});
+  }
+  return refused;
+}
+
+// The level at each row, from the lab values of earlier rows.
+Array levels(LabFeedback& feedback, const Times& times, const Array& values, const Array& labs,
+             double delay) {
+  const MatrixView model = view(values, "values", row_count(times), feedback.targets());
+  const MatrixView lab = view(labs, "labs", model.rows, model.width);
+  Array out = new_matrix(model.rows, model.width);
+  float* level = out.mutable_data();
+  for (int r = 0; r < model.rows; ++r) {
+    const double time = times.data()[r];
+    bool is_fresh;
+    feedback.record(time, model.row(r));
+    for (int t = 0; t < model.width; ++t) *level++ = feedback.level(t, time, &is_fresh);
+    add_labs(feedback, time, time + delay, lab.row(r));
+  }
+  return out;
+}
+
+py::tuple finish(Stream& stream, const Times& times, const ArrayOf<uint8_t>& states,
+                 const ArrayOf<uint8_t>& faults, const Array& values, const Array& qualified,
+                 const Array& labs, double delay) {
+  const int rows = row_count(times), targets = stream.feedback.targets();
+  const MatrixView model = view(values, "values", rows, targets),
+                   lab = view(labs, "labs", rows, targets);
+  const MatrixView bounds = view(qualified, "qualified", rows, 2 * targets + 1);
+  check_length(states, rows);
+  check_length(faults, rows);
+  Array results = new_matrix(rows, 3 * targets);
+  ArrayOf<uint8_t> outcomes(rows);
+  int refused = 0;
+  for (int r = 0; r < rows; ++r) {
+    const double time = times.data()[r];
+    outcomes.mutable_data()[r] = static_cast<uint8_t>(stream.finish(
+        time, static_cast<WindowState>(states.data()[r]), static_cast<Fault>(faults.data()[r]),
+        model.row(r), bounds.row(r), results.mutable_data(r)));
+    refused += add_labs(stream.feedback, time, time + delay, lab.row(r));
+  }
+  return py::make_tuple(results, outcomes, refused);
+}
+
+// Gives None for anything but a contiguous float32 row of the right length.
+py::object try_push(Stream& stream, const Program& program, double time, py::handle given) {
+  if (!is_plain_array(given)) return py::none();
+  const auto row = py::reinterpret_borrow<Array>(given);
+  if (row.ndim() != 1 || row.size() != stream.windower.signals()) return py::none();
+  const py::ssize_t targets = stream.feedback.targets();
+  constexpr py::ssize_t kFew = 32;
+  float few[3 * kFew];
+  std::vector<float> many(targets > kFew ? 3 * targets : 0);
+  float* result = targets > kFew ? many.data() : few;
+  const auto outcome = static_cast<int>(stream.push(program, time, row.data(), result));
+  const auto part = [&](int index) {
+    Array values(targets);
+    std::copy_n(result + index * targets, targets, values.mutable_data());
+    return values;
+  };
+  return py::make_tuple(part(0), part(1), part(2), outcome);
+}
+
+Times read_labs(const LabFeedback& feedback) {
+  std::vector<double> cells;
+  for (int t = 0; t < feedback.targets(); ++t) {
+    for (const auto& lab : feedback.labs(t)) {
+      cells.insert(cells.end(),
+                   {double(t), lab.sampled_at, lab.usable_from, lab.value, lab.model_value});
+    }
+  }
+  return Times({static_cast<py::ssize_t>(cells.size() / 5), py::ssize_t{5}}, cells.data());
+}
+
+}  // namespace
+
+void bind_series(py::module_& module) {
+  module.def("moving_average_weights", moving_average_weights);
+  py::class_<MovingAverage>(module, "MovingAverage")
+      .def(py::init([](int channels, double alpha, int m) {
+        return MovingAverage(chosen_kernels(), channels, alpha, m);
+      }))
+      .def("push", average);
+  py::class_<Windower>(module, "Windower")
+      .def(py::init([](int length, int signals, double period, double max_gap) {
+        return Windower(chosen_kernels(), length, signals, period, max_gap);
+      }))
+      .def("cut", cut)
+      .def("readings", [](const Windower& windower) { return read_rows(windower.readings()); });
+  py::class_<LabFeedback>(module, "LabFeedback")
+      .def(py::init(&make_feedback))
+      .def("levels", levels)
+      .def("add",
+           [](LabFeedback& feedback, int target, double sampled_at, double usable_from, float value,
+              float model_value) {
+             if (target < 0 || target >= feedback.targets()) throw py::index_error();
+             return feedback.add(target, {sampled_at, usable_from, value, model_value});
+           })
+      .def("history", [](const LabFeedback& feedback) { return read_rows(feedback.history()); })
+      .def("labs", read_labs);
+  py::class_<Stream>(module, "Stream")
+      .def(py::init([](int length, int signals, double period, const LabFeedback& feedback,
+                       double max_gap, std::vector<float> fed_half_width) {
+        return Stream(Windower(chosen_kernels(), length, signals, period, max_gap), feedback,
+                      std::move(fed_half_width));
+      }))
+      .def_readonly("windower", &Stream::windower)
+      .def_readonly("feedback", &Stream::feedback)
+      .def("try_push", try_push)
+      .def("finish", finish);
+}
+
+}  // namespace pyedge::bindings

@@ -1,0 +1,64 @@
+// Cuts evenly spaced windows from readings as they arrive, at any times.
+#pragma once
+
+#include <vector>
+
+#include "kernels/buffer.h"
+
+namespace pyedge {
+
+// The latest timed rows, oldest first, in fixed memory.
+class TimedRows {
+ public:
+  TimedRows(int capacity, int width)
+      : capacity_(capacity),
+        width_(width),
+        times_(2 * size_t(capacity)),
+        rows_(times_.size() * width) {}
+
+  int size() const { return end_ - begin_; }
+  int width() const { return width_; }
+  const double* times() const { return &times_[begin_]; }
+  double last_time() const { return times_[end_ - 1]; }
+  const float* row(int i) const { return rows_.data() + static_cast<size_t>(begin_ + i) * width_; }
+
+  void clear() noexcept { begin_ = end_ = 0; }
+  void drop_last() noexcept { --end_; }
+  void append(double time, const float* values) noexcept;
+
+ private:
+  int capacity_, width_, begin_ = 0, end_ = 0;
+  // Twice the capacity, so that rows stay contiguous and are moved only once in a while.
+  std::vector<double> times_;
+  std::vector<float> rows_;
+};
+
+enum class WindowState : uint8_t { kFull = 0, kWarmingUp = 1, kMissing = 2 };
+
+// Slot k of a window, counted back from its newest row, holds the latest reading that is no later
+// than k - 1/2 periods ago. A wait of more than max_gap starts afresh, and slots before the first
+// reading repeat it.
+class Windower {
+ public:
+  // Throws std::invalid_argument.
+  Windower(const Kernels& kernels, int length, int signals, double period, double max_gap);
+
+  int length() const { return length_; }
+  int signals() const { return readings_.width(); }
+  const TimedRows& readings() const { return readings_; }
+
+  // Times must not decrease; a repeated time replaces its reading. `row` needs no padding. A row
+  // that is not finite is not kept, and its window is NaN. `window` is [length, signals], or null.
+  WindowState push(double time, const float* row, float* window) noexcept;
+
+ private:
+  void keep(double time, const float* row) noexcept;
+
+  const Kernels* kernels_;
+  int length_;
+  double period_, max_gap_;
+  TimedRows readings_;
+  Buffer<float> row_;
+};
+
+}  // namespace pyedge

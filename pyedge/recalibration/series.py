@@ -1,0 +1,163 @@
+"""Recalibrating a series model: rescale a line in other units, refit, and tune the feedback again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyedge.arrays import Floats, Mask, Tensors
+from pyedge.graph import DISTANCE, OUTPUT, QUALIFIED, SCALED, Graph, named
+from pyedge.ledger import Ledger
+from pyedge.metrics import mean_error, rmse
+from pyedge.model import Base
+from pyedge.recalibration.candidate import Candidate, Refit, convincing
+from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, half_widths, stated_rmse
+from pyedge.recalibration.limits import fit_limits, is_other_instrument
+from pyedge.recalibration.linear import MIN_LABELS
+from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback, fit_feedback
+from pyedge.series.timing import Timing
+
+# Whether the model was trained on lab values minus their moving average, as in the paper.
+LEVEL_IS_FIXED = "feedback.level_is_fixed"
+_MIN_ROWS_TO_RESCALE = 20
+_RESCALE_MARGIN = 0.9  # a less likely scaling must bring the error down to this share
+
+
+def with_feedback(base: Base, graph: Graph, ledger: Ledger, errors: Floats) -> Floats:
+    """A model's errors on the ledger as its device would have made them, lab feedback included."""
+    timing = base.schema.timing
+    if timing is None or ledger.times is None:
+        return errors
+    feedback, labels = Feedback.read(graph.tensors), ledger.labels
+    return np.asarray(
+        errors + feedback.levels(ledger.times, labels + errors, labels, timing.lab_delay)
+    )
+
+
+def tuned_feedback(
+    timing: Timing, times: Floats, labels: Floats, errors: Floats, summaries: Tensors
+) -> tuple[Feedback, Floats]:
+    """Feedback for a model with these held-out errors, and its errors with that feedback."""
+    feedback = Feedback.level_alone(timing, times, labels, summaries)
+    if LEVEL_IS_FIXED not in summaries:
+        feedback = fit_feedback(feedback, times, labels, errors, timing.lab_delay)
+    return feedback, errors + feedback.levels(times, labels + errors, labels, timing.lab_delay)
+
+
+def fixed_levels(timing: Timing, times: Floats, labels: Floats, summaries: Tensors) -> Floats:
+    """What is taken off lab values before a model is fitted to them; zero by default."""
+    if LEVEL_IS_FIXED not in summaries:
+        return np.zeros(labels.shape)
+    feedback = Feedback.level_alone(timing, times, labels, summaries)
+    return feedback.levels(times, labels, labels, timing.lab_delay)
+
+
+def refit_series(base: Base, ledger: Ledger, refit: Refit) -> Candidate:
+    timing, times, inputs, labels = base.schema.timing, ledger.times, ledger.inputs, ledger.labels
+    assert timing is not None and times is not None
+    tensors, summaries, notes = best_scaling(base, ledger)
+    scaled = replace(
+        base, graph=base.graph.with_tensors(tensors), summaries={**base.summaries, **summaries}
+    )
+    levels = fixed_levels(timing, times, labels, scaled.summaries)
+    inner = refit(scaled, inputs, labels - levels)
+    alone = np.where(inner.changed, inner.errors - levels, scaled.graph.evaluate(inputs) - labels)
+    feedback, errors = tuned_feedback(timing, times, labels, alone, scaled.summaries)
+
+    before = with_feedback(base, base.graph, ledger, base.graph.evaluate(inputs) - labels)
+    notes += (*inner.notes, feedback.in_words())
+    # A new scaling serves every target, so the whole candidate stands or falls together.
+    if (
+        not convincing(base, inputs, errors, before).any()
+        or clearly_smaller(before, errors, TO_REFUSE).any()
+    ):
+        return Candidate({}, {}, np.zeros(labels.shape[1], bool), errors, notes)
+    changed, old = np.isfinite(errors).sum(axis=0) >= MIN_LABELS, scaled.graph.tensors
+    earlier = scaled.summaries["target.rmse"]
+    tensors |= {k: v for k, v in inner.tensors.items() if not k.startswith((DISTANCE, QUALIFIED))}
+    if SCALED + ".gain" in tensors or is_other_instrument(base.graph, inputs):
+        latest = inputs[:, -len(base.schema.inputs) :]
+        tensors |= fit_limits(latest, 0, None) if len(latest) >= _MIN_ROWS_TO_RESCALE else {}
+    tensors[SETTINGS] = np.where(changed, feedback.table, old[SETTINGS])
+    for name, found in ((HALF_WIDTH, errors), (f"{QUALIFIED}.half_width", alone)):
+        tensors[name] = np.where(changed, half_widths(found, earlier), old[name]).astype(np.float32)
+    error = named("target", rmse=np.where(changed, stated_rmse(errors, earlier), earlier))
+    return Candidate(tensors, {**summaries, **inner.summaries, **error}, changed, errors, notes)
+
+
+_Scaling = tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], tuple[str, ...]]
+
+
+def best_scaling(base: Base, ledger: Ledger) -> _Scaling:
+    """Of the ways to map this line's ranges onto the source's, the one that its lab values favour."""
+    signals = ledger.inputs[:, -len(base.schema.inputs) :].astype(np.float64)
+    mean, spread = signals.mean(axis=0), signals.std(axis=0)
+    old_mean, old_spread = base.summaries["signals.mean"], base.summaries["signals.spread"]
+    ratio = np.divide(spread, old_spread, out=np.ones(len(spread)), where=spread * old_spread > 0)
+    differ = (np.abs(np.log(ratio)) > np.log(2.5)) | (np.abs(mean - old_mean) > 3 * old_spread)
+    if len(signals) < _MIN_ROWS_TO_RESCALE:
+        differ[:] = False
+
+    def signal_scaling(chosen: Mask) -> _Scaling:
+        if not chosen.any():
+            return {}, {}, ()
+        centre, gain = (
+            base.graph.tensor(SCALED, r).reshape(-1, len(mean)) for r in ("centre", "gain")
+        )
+        tensors = named(
+            SCALED,
+            centre=np.where(chosen, mean + (centre - old_mean) * ratio, centre).ravel(),
+            gain=np.where(chosen, gain / ratio, gain).ravel(),
+        )
+        summaries = named(
+            "signals",
+            mean=np.where(chosen, mean, old_mean),
+            spread=np.where(chosen, old_spread * ratio, old_spread),
+        )
+        names = ", ".join(name for name, c in zip(base.schema.inputs, chosen, strict=True) if c)
+        return tensors, summaries, (f"Rescaled from this line's own rows: {names}.",)
+
+    def unexplained(option: _Scaling) -> float:
+        """What no straight line through the model's values explains, in any units."""
+        values = base.graph.with_tensors(option[0]).evaluate(ledger.inputs) + 0 * ledger.labels
+        a, b = (v - mean_error(v) for v in (values, ledger.labels))
+        correlation = np.nan_to_num(mean_error(a * b) / (rmse(a) * rmse(b) + 1e-30)).clip(0, 0.9999)
+        return float(np.sqrt(1 - correlation**2).mean())
+
+    # If most signals differ, it is another line and all are rescaled; if few do, it may be the same
+    # line on another day. The lab values must speak clearly to overturn that.
+    none, every = np.zeros_like(differ), np.full_like(differ, differ.any())
+    usual, *others = map(
+        signal_scaling, (every, differ, none) if differ.mean() > 0.5 else (none, differ, every)
+    )
+    rival = min(others, key=unexplained)
+    chosen = rival if unexplained(rival) < _RESCALE_MARGIN * unexplained(usual) else usual
+
+    def scatter(tensors: Tensors) -> float:
+        errors = base.graph.with_tensors(tensors).evaluate(ledger.inputs) - ledger.labels
+        return float(np.nanmean(np.log(rmse(errors - mean_error(errors)) + 1e-30)))
+
+    tensors, summaries, notes = _target_scaling(base, ledger.labels)
+    levels = np.abs(summaries["target.mean"] - base.summaries["target.mean"])
+    is_far = (levels > 3 * base.summaries["target.spread"]).any()
+    if is_far or scatter(chosen[0] | tensors) < scatter(chosen[0]) + np.log(_RESCALE_MARGIN):
+        return chosen[0] | tensors, chosen[1] | summaries, chosen[2] + notes
+    return chosen
+
+
+def _target_scaling(base: Base, labels: Floats) -> _Scaling:
+    graph, old = base.graph, base.summaries
+    found = rmse(labels - mean_error(labels))
+    usable = (np.isfinite(labels).sum(axis=0) >= MIN_LABELS) & (found > 0)
+    mean = np.where(usable, mean_error(labels), old["target.mean"])
+    ratio = np.where(usable, found / old["target.spread"], 1)
+    tensors = named(
+        OUTPUT,
+        weight=graph.tensor(OUTPUT, "weight") * ratio[:, None],
+        bias=mean + (graph.tensor(OUTPUT, "bias") - old["target.mean"]) * ratio,
+    )
+    summaries = named(
+        "target", mean=mean, spread=old["target.spread"] * ratio, rmse=old["target.rmse"] * ratio
+    )
+    return tensors, summaries, ("Rescaled the targets from this line's own lab values.",)

@@ -1,0 +1,177 @@
+"""A sensor that takes readings and lab values as they come."""
+
+import threading
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyedge import _core
+from pyedge.arrays import Floats
+from pyedge.atomic import StrPath, write_bytes
+from pyedge.backends import Program
+from pyedge.errors import InputError
+from pyedge.graph import QUALIFIED, Graph
+from pyedge.model import Model
+from pyedge.readings import NO_TIME, OUTCOMES, Reading, Readings
+from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
+from pyedge.series.timing import Timing, in_time_order, moment
+
+_HISTORY = 16_384  # readings whose values are kept for late lab values, at the least
+_BLOCK_VALUES = 1 << 20  # of windows at a time
+_STATE_VERSION = 1
+_TIMELESS = Timing(None, False, 1.0, 1e300)
+
+
+class Stream:
+    """Made by `Sensor.stream`. Threads may share it.
+
+    Times are Unix seconds or datetimes with a zone, or, for a model trained on a column of plain
+    numbers, numbers in that unit.
+    """
+
+    def __init__(self, model: Model, program: Program) -> None:
+        self._model, self._program = model, program
+        self._timing = timing = model.schema.timing or _TIMELESS
+        tensors, targets = model.graph.tensors, len(model.schema.targets)
+        feedback = Feedback(*tensors.get(SETTINGS, np.ones((8, targets))))
+        history = int(np.clip(4 * timing.lab_delay / timing.period, _HISTORY, 1 << 20))
+        self._native = _core.Stream(
+            timing.history,
+            len(model.schema.inputs),
+            timing.period,
+            feedback.native(timing.max_gap, history),
+            timing.max_gap,
+            tensors.get(HALF_WIDTH, model.graph.tensor(QUALIFIED, "half_width")).tolist(),
+        )
+        self._whole = program if isinstance(program, _core.Program) else None
+        self._lock = threading.Lock()
+        self._last = -np.inf
+        self.refused_labs = 0  # lab values too far from the usual ones to be believed
+
+    def push(self, time: Any, row: Any) -> Reading:
+        """The result for one reading: an array in the order of `inputs`, or values by name.
+
+        Times must not go back. A repeated time replaces its reading.
+        """
+        now = time if type(time) is float else moment(time)
+        with self._lock:
+            if not self._last <= now < 1e300:
+                raise self._out_of_order(now)
+            if self._whole is None:
+                return self._run(np.array([now]), self._aligned(row)[None], None)[0]
+            result = self._native.try_push(self._whole, now, row)
+            result = result or self._native.try_push(self._whole, now, self._aligned(row))
+            self._last = now
+        assert result is not None
+        return Reading(*result[:3], *OUTCOMES[result[3]])
+
+    def add_lab(self, sampled_at: Any, values: Any) -> bool:
+        """Take the lab values for a sample: one for each target (NaN if unknown), or by name.
+
+        They help every later reading. They may come late or out of order, and a repeat replaces the
+        earlier value. Returns False if one was too far from the usual values to be believed.
+        """
+        schema, time = self._model.schema, moment(sampled_at)
+        if schema.timing is None:
+            raise InputError("only a series model takes lab feedback. Use Sensor.recalibrate.")
+        if not np.isfinite(time):
+            raise InputError("a lab value needs the time at which its sample was taken.")
+        if isinstance(values, Mapping) or hasattr(values, "to_frame"):
+            values = schema.labels_by_name(values)
+        labels = schema.align_labels(values, 1)[0]
+        with self._lock:
+            refused = sum(
+                not self._native.feedback.add(target, time, time, value, np.nan)
+                for target, value in enumerate(labels.tolist())
+                if not np.isnan(value)
+            )
+            self.refused_labs += refused
+        return not refused
+
+    def run(self, times: Floats, inputs: Floats, labs: Floats | None = None) -> Readings:
+        """Many rows, in order of time whatever their order here.
+
+        Each row's lab values help later rows, once the model's lab delay has passed.
+        """
+        order = in_time_order(times)
+        readings = Readings.empty(len(times), len(self._model.schema.targets), NO_TIME)
+        block = max(1, _BLOCK_VALUES // self._model.schema.width)
+        with self._lock:
+            if len(order) and times[order[0]] < self._last:
+                raise self._out_of_order(times[order[0]])
+            for start in range(0, len(order), block):
+                rows = order[start : start + block]
+                readings.put(
+                    rows, self._run(times[rows], inputs[rows], None if labs is None else labs[rows])
+                )
+        return readings
+
+    def state(self) -> bytes:
+        """All that `Sensor.stream(state)` needs to carry on from here."""
+        with self._lock:
+            times, rows = self._native.windower.readings()
+            value_times, values = self._native.feedback.history()
+            facts = [_STATE_VERSION, *self._fingerprints(), self._last, self.refused_labs]
+            tensors = {"facts": np.array(facts, np.float64), "labs": self._native.feedback.labs()}
+        tensors |= {"times": times, "rows": rows, "value_times": value_times, "values": values}
+        return Graph(tensors=tensors).plan
+
+    def save(self, path: StrPath) -> None:
+        write_bytes(path, self.state())
+
+    def restore(self, state: bytes | StrPath) -> None:
+        """Into a new stream. After a recalibration, the old model's errors no longer count."""
+        try:
+            saved = Graph.from_plan(
+                state if isinstance(state, bytes) else Path(state).read_bytes()
+            ).tensors
+            version, columns, model, self._last, refused = saved["facts"].tolist()
+            if version > _STATE_VERSION:
+                raise ValueError("it is from a newer pyedge")
+            if columns != self._fingerprints()[0]:
+                raise ValueError("it is from a model with other inputs or targets")
+            self.refused_labs, is_same = int(refused), model == self._fingerprints()[1]
+            self._native.windower.cut(
+                saved["times"], saved["rows"], np.zeros(len(saved["times"]), bool)
+            )
+            unknown = np.full_like(saved["values"], np.nan)
+            values = saved["values"] if is_same else unknown
+            self._native.feedback.levels(saved["value_times"], values, unknown, 0)
+            for target, *lab, model_value in saved["labs"].tolist():
+                self._native.feedback.add(int(target), *lab, model_value if is_same else np.nan)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"this stream state cannot be used ({error}). Start a stream without it."
+            ) from error
+
+    def _run(self, times: Floats, inputs: Floats, labs: Floats | None) -> Readings:
+        windows, states = self._native.windower.cut(times, inputs, np.ones(len(times), bool))
+        (values, qualified), faults = self._program.run([windows])
+        labs = np.full_like(values, np.nan) if labs is None else labs
+        results, outcomes, refused = self._native.finish(
+            times, states, faults, values, qualified, labs, self._timing.lab_delay
+        )
+        self._last, self.refused_labs = float(times[-1]), self.refused_labs + refused
+        return Readings.of(*np.hsplit(results, 3), outcomes)
+
+    def _aligned(self, row: Any) -> Floats:
+        rows = self._model.schema.align(row, "the reading")
+        if len(rows) != 1:
+            raise InputError(f"push takes one reading, not {len(rows)}. For many, use assess.")
+        return np.asarray(rows[0])
+
+    def _fingerprints(self) -> tuple[int, int]:
+        schema = self._model.schema
+        names = repr((schema.inputs, schema.targets)).encode()
+        return zlib.crc32(names), zlib.crc32(self._model.graph.plan[16:])
+
+    def _out_of_order(self, time: float) -> InputError:
+        if not np.isfinite(time):
+            return InputError(f"a reading needs a time, not {time}.")
+        return InputError(
+            f"the time {time:.15g} is before the last reading's, {self._last:.15g}. Send readings in "
+            "order; if the clock was set back, start a new stream."
+        )

@@ -1,0 +1,44 @@
+"""The K-means check for a group of readings that lies far from all the others."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from sklearn.cluster import KMeans
+
+from pyedge.arrays import Floats, evenly
+
+_MAX_CLUSTERS = 10
+_MAX_ROWS = 20_000
+
+
+def elbow(inertias: Floats) -> int:
+    """The position furthest below the straight line from the first to the last."""
+    return int(np.argmax(np.linspace(inertias[0], inertias[-1], len(inertias)) - inertias))
+
+
+def cluster_check(rows: Floats, names: tuple[str, ...], seed: int) -> str:
+    """A line for the training report. Nothing is removed.
+
+    The paper flags a centroid whose distance from the largest cluster's is three standard
+    deviations above the mean distance between centroids. A far centroid inflates both, so that
+    among ten or fewer none could ever be flagged; here it is left out of them.
+    """
+    some = rows[evenly(len(rows), _MAX_ROWS)].astype(np.float64)
+    spread = np.where(some.std(axis=0) > 0, some.std(axis=0), 1)
+    x = some / spread
+    most = min(_MAX_CLUSTERS, len(np.unique(x, axis=0)))
+    fits = [KMeans(k, n_init=1, random_state=seed).fit(x) for k in range(min(2, most), most + 1)]
+    fit = fits[elbow(np.array([fit.inertia_ for fit in fits]))]
+    centroids, sizes = fit.cluster_centers_, np.bincount(fit.labels_)
+    found = []
+    for index, offset in enumerate(centroids - centroids[sizes.argmax()]):
+        others = pdist(np.delete(centroids, index, axis=0))
+        if len(others) > 1 and np.linalg.norm(offset) > others.mean() + 3 * others.std():
+            signal = int(np.abs(offset).argmax())
+            level = centroids[index, signal] * spread[signal]
+            found.append(
+                f"{sizes[index] / len(x):.1%} of the rows, with {names[signal]} near {level:.4g}"
+            )
+    verdict = (
+        f"far from the rest are {'; '.join(found)}" if found else "none lies far from the rest"
+    )
+    return f"K-means check: {len(centroids)} clusters; {verdict}."

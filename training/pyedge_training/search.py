@@ -1,0 +1,54 @@
+"""Hyperparameter search."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyedge.errors import InputError
+
+SAMPLERS = ("tpe", "random")
+
+# For each name, a low and a high value to search between on a log scale, or a list of choices.
+Space = Mapping[str, tuple[float, float] | list[Any]]
+
+
+@dataclass(frozen=True)
+class Search:
+    trials: int = 0
+    sampler: str = "tpe"
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            raise InputError(f"there is no sampler {self.sampler!r}. Use {' or '.join(SAMPLERS)}.")
+        if not 0 <= self.trials <= 10_000:
+            raise InputError(f"a search has 0 to 10,000 trials, not {self.trials}.")
+
+    def best(
+        self, error: Callable[..., float], space: Space, start: dict[str, Any], seed: int
+    ) -> dict[str, Any]:
+        """The keywords that make `error` least. The first trial is `start`, so it cannot lose."""
+        if not self.trials:
+            return start
+        import optuna
+
+        def objective(trial: optuna.Trial) -> float:
+            return error(
+                **{
+                    name: trial.suggest_categorical(name, span)
+                    if isinstance(span, list)
+                    else trial.suggest_float(name, *span, log=True)
+                    for name, span in space.items()
+                }
+            )
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        samplers = optuna.samplers
+        study = optuna.create_study(
+            sampler=samplers.RandomSampler(seed)
+            if self.sampler == "random"
+            else samplers.TPESampler(seed=seed, n_startup_trials=5)
+        )
+        study.enqueue_trial(start)
+        study.optimize(objective, self.trials, catch=InputError)  # a trial may diverge
+        finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+        return study.best_params if finished else start

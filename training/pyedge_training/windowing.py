@@ -1,0 +1,109 @@
+"""Turning a series into windows: their length, their scaling, and the moving average."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyedge import _core
+from pyedge.arrays import Tensors, evenly
+from pyedge.errors import InputError
+from pyedge.graph import INPUT, SCALED, Graph, named
+from pyedge.metrics import series_error
+from pyedge.recalibration.series import LEVEL_IS_FIXED
+from pyedge.samples import Samples
+from pyedge.series.feedback import LEVEL_ALPHA, LEVEL_LENGTH
+from pyedge_training.linear_members import cross_validate_ridge
+
+DETRENDS = ("none", "signals", "lab", "both")
+MAX_WINDOW = 512
+
+_WINDOWS = (5, 9, 13, 21, 31, 45, 63)
+_TOLERANCE = 1.01  # the shortest window within this factor of the least RMSE
+_SEARCH_ROWS = 1500
+_MAX_VALUES = 4096  # in a searched window
+
+
+@dataclass(frozen=True)
+class SeriesSettings:
+    window: int | None = None  # readings; by default cross-validated
+    detrend: str = "none"  # what the paper's weighted moving average is taken off
+
+    def __post_init__(self) -> None:
+        if self.detrend not in DETRENDS:
+            raise InputError(f"there is no detrend {self.detrend!r}. Use {', '.join(DETRENDS)}.")
+        if self.window is not None and not 1 <= self.window <= MAX_WINDOW:
+            raise InputError(f"a window has 1 to {MAX_WINDOW} readings, not {self.window}.")
+
+    @property
+    def lead_in(self) -> int:
+        """Readings that the moving average needs before the window."""
+        return LEVEL_LENGTH - 1 if self.detrend in ("signals", "both") else 0
+
+
+def with_history(series: Samples, settings: SeriesSettings, seed: int) -> Samples:
+    """The same rows, with the window's length in their schema."""
+    return _with_history(series, (settings.window or _best_window(series, seed)) + settings.lead_in)
+
+
+def shared_front(windows: Samples, settings: SeriesSettings) -> tuple[Graph, Tensors]:
+    """Min-max scaling, and the moving average if it is taken off the signals; and summaries."""
+    signals = len(windows.schema.inputs)
+    rows = windows.inputs[:, -signals:].astype(np.float64)
+    # The very ends are left out, so that one spike does not squash a signal's range.
+    low, high = np.quantile(rows, [0.001, 0.999], axis=0)
+    span = np.where(high > low, high - low, np.ptp(rows, axis=0))
+    history = windows.inputs.shape[1] // signals
+    gain = np.divide(1, span, out=np.zeros(signals), where=span > 0)
+    graph = Graph.with_input(windows.schema.width, signals).then(
+        "standardise",
+        SCALED,
+        "prepare",
+        [INPUT],
+        centre=np.tile(low, history),
+        gain=np.tile(gain, history),
+    )
+    if settings.lead_in:
+        taps = -np.array(_core.moving_average_weights(LEVEL_ALPHA, LEVEL_LENGTH))
+        taps[-1] += 1
+        graph = graph.then(
+            "filter", "detrended", "prepare", [SCALED], {"spacing": signals}, taps=taps[:, None]
+        )
+    summaries = named("signals", mean=rows.mean(axis=0), spread=rows.std(axis=0))
+    if settings.detrend in ("lab", "both"):
+        summaries[LEVEL_IS_FIXED] = np.ones(1, np.float32)
+    return graph, summaries
+
+
+def _with_history(series: Samples, history: int) -> Samples:
+    assert series.schema.timing is not None
+    timing = replace(series.schema.timing, history=history)
+    return replace(series, schema=replace(series.schema, timing=timing))
+
+
+def _best_window(series: Samples, seed: int) -> int:
+    """By ridge regression on the lags, which costs far less than a network for each length."""
+    signals = len(series.schema.inputs)
+    most = len(_with_history(series, 1).windowed(0))
+    for longest in reversed(_WINDOWS):  # a window must not cost many lab values to gaps
+        if longest * signals <= _MAX_VALUES or longest == _WINDOWS[0]:
+            samples = _with_history(series, longest).windowed(0)
+            if len(samples) >= 0.85 * most:
+                break
+    else:
+        return 1
+    samples = samples.take(evenly(len(samples), _SEARCH_ROWS))
+    if np.isfinite(samples.labels).sum(axis=0).min() < 12:  # too few to tell lengths apart
+        return _WINDOWS[0]
+    spread = samples.inputs.std(axis=0)
+    x, y, folds = (
+        samples.inputs / np.where(spread > 0, spread, 1),
+        samples.labels,
+        samples.folds(5, seed),
+    )
+
+    def error(length: int) -> float:
+        errors = cross_validate_ridge(x[:, -length * signals :], y, folds) - y
+        return float(np.exp(np.log(series_error(errors) + 1e-30).mean()))
+
+    errors = {length: error(length) for length in _WINDOWS if length <= longest}
+    return min(length for length in errors if errors[length] <= _TOLERANCE * min(errors.values()))
