@@ -9,12 +9,14 @@ from pyedge.graph import Member
 from pyedge.metrics import rmse
 from pyedge.model import Model
 from pyedge.recalibration.blend import standardised
-from pyedge.recalibration.head import CachedHead, HeadSettings, choose_penalties
+from pyedge.recalibration.head import CachedHead, choose_penalties
+from pyedge.recalibration.trainers import HeadSettings
+from pyedge.samples import folds
 from pyedge.sensor import Sensor
 from pyedge_export.freezing import frozen_float_base
 from pyedge_training.descent import Schedule, descend, predict, seeded
 from pyedge_training.graph_module import GraphModule
-from pyedge_training.inception.settings import preset
+from pyedge_training.inception.settings import PRESETS
 from pyedge_training.splits import validation_rows
 from tasks import Task, print_table
 
@@ -47,7 +49,7 @@ def _training_row(name: str, task: Task) -> list[str]:
     held = validation_rows(target, "random", 0.2, 0)
     x_fit, y_fit = features[~held], y[~held]
 
-    paper = preset(name)
+    paper = PRESETS[name]
     head = GraphModule(base.graph, Member((), member.head))
     schedule = Schedule(paper.epochs, paper.batch_size, paper.rate, "plateau")
     with seeded(0):
@@ -57,9 +59,11 @@ def _training_row(name: str, task: Task) -> list[str]:
         theirs = time.perf_counter() - start
     their_error = rmse(predict(head, features[held]) - y[held])
 
-    settings = HeadSettings(bda=False)  # PyTorch's side has no BDA either
+    settings = HeadSettings(alignment="none")  # PyTorch's side has no BDA either
     start = time.perf_counter()
-    penalties = choose_penalties(CachedHead.of(base, member, x_fit), y_fit, settings)[0]
+    penalties = choose_penalties(
+        CachedHead.of(base, member, x_fit), y_fit, folds(y_fit, 5, 0, base.schema), settings
+    )[0]
     search = time.perf_counter() - start
     start = time.perf_counter()
     cached = CachedHead.of(base, member, x_fit)

@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import combinations
 from pathlib import Path
 
 import nncf
@@ -27,9 +26,14 @@ nncf.set_log_level(logging.ERROR)
 def peer_variants(graph: Graph, calibration: Floats) -> Iterator[tuple[str, Call]]:
     """pyedge's own exports at each mix of precisions, and each runtime's own static int8."""
     layers = quantisable_layers(graph)
-    for chosen in (c for count in range(len(layers) + 1) for c in combinations(layers, count)):
+    mixes = [(), *((layer,) for layer in layers if len(layers) == 2), layers]
+    for chosen in mixes:
         name = (
-            "int8 " + "+".join(layer.partition(".")[2] for layer in chosen) if chosen else "float"
+            f"int8 {chosen[0].partition('.')[2]}"
+            if len(chosen) == 1
+            else "int8"
+            if chosen
+            else "float"
         )
         variant = with_precision(graph, chosen)
         yield f"LiteRT {name}", _litert(write_standalone(variant, "tflite"))
@@ -104,24 +108,26 @@ def _static_onnx(content: bytes, rows: list[Floats]) -> bytes:
             Reader(),
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            op_types_to_quantize=["Conv", "Gemm", "Relu", "Concat", "Add"],
+            op_types_to_quantize=["Conv", "Gemm", "Relu", "LeakyRelu", "Concat", "Add"],
         )
         return after.read_bytes()
 
 
 def _static_tflite(content: bytes, calibration: Floats) -> Iterator[tuple[str, bytes]]:
-    """Static int8 over three spans of the network. Outside them, the wide layer is dynamic."""
+    """Static int8 over several spans of the network. Outside them, the wide layer is dynamic."""
     details = Interpreter(model_content=content).get_tensor_details()
     tensors = [t for t in details if not t["name"].startswith("constant")]
     names = [tensor["name"] for tensor in tensors]
-    start = next(i for i, name in enumerate(names) if name.startswith("depthwise"))
-    pooling = next(i for i, name in enumerate(names) if i > start and name.startswith("mean"))
-    wide = 1 + max(i for i, name in enumerate(names) if name.startswith("reshape"))
+    start = next(i for i, name in enumerate(names) if name.startswith("conv"))
+    pooling = max(i for i, name in enumerate(names) if name.startswith("mean"))
+    flat = max(pooling, *(i for i, name in enumerate(names) if name.startswith("reshape")))
+    wide = next(i for i, name in enumerate(names) if i > flat and name.startswith("fully"))
     (rule,), (dynamic,) = recipe.static_wi8_ai8(), recipe.dynamic_wi8_afp32()
     spans = {
-        "block": (start, pooling),
-        "block+fc1": (start, wide + 1),
-        "all": (start - 1, wide + 1),
+        "later convolutions": (start + 1, pooling),
+        "convolutions": (start, pooling),
+        "convolutions and mean": (start, pooling + 1),
+        "up to the first FC layer": (start, wide + 1),
     }
     for label, (begin, end) in spans.items():
         pattern = rf"^({'|'.join(names[begin:end])})\b"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import wilcoxon
 
 from pyedge.arrays import Floats
-from pyedge.graph import MEMBERS
+from pyedge.graph import MEMBERS, Graph
 from pyedge.ledger import Ledger
 from pyedge.model import Model
 from pyedge.recalibration import HeadSettings
@@ -14,6 +14,7 @@ from pyedge.recalibration.blend import combiner_tensors
 from pyedge.recalibration.policy import recalibrate
 from pyedge.recalibration.series import best_scaling
 from pyedge.samples import Samples
+from pyedge_export.compiling import float_weights
 from pyedge_training.resnet.settings import ResNetSettings
 from pyedge_training.transfer import transfer
 from tasks import Task, geometric_mean, print_table
@@ -59,7 +60,7 @@ def _ablation(task: Task) -> None:
     """The paper's six models. The network stands alone, without the linear member or feedback."""
 
     def pretrained(seed: int, weight: float) -> Model:
-        return _network_alone(task.trained("resnet", None, seed, adversarial_weight=weight))
+        return network_alone(task.trained("resnet", None, seed, adversarial_weight=weight))
 
     def tuned(seed: int, before: float, after: float) -> Model:
         settings = HeadSettings(adversarial_weight=after, seed=seed)
@@ -70,7 +71,7 @@ def _ablation(task: Task) -> None:
         "II. Pre-trained adversarially": lambda seed: _rescaled(
             pretrained(seed, _WEIGHT), task.target
         ),
-        "III. Adversarial, target only": lambda seed: _network_alone(
+        "III. Adversarial, target only": lambda seed: network_alone(
             task.trained(
                 "resnet", None, seed, task.target, window=pretrained(seed, 0).schema.timing.history
             )
@@ -116,7 +117,7 @@ def _label_sweep(task: Task) -> None:
             )
             found["default"].append(task.error(recalibrate(model, target)[0]))
             alone = recalibrate(
-                _network_alone(model), target, HeadSettings(adversarial_weight=_WEIGHT)
+                network_alone(model), target, HeadSettings(adversarial_weight=_WEIGHT)
             )[0]
             found["network"].append(task.error_of(task.values(alone, False)))
         rows.append(
@@ -129,13 +130,15 @@ def _label_sweep(task: Task) -> None:
     print_table(["Labels", *names], rows)
 
 
-def _network_alone(model: Model) -> Model:
+def network_alone(model: Model) -> Model:
     base = model.base
-    graph = base.graph.with_op(
-        replace(base.graph.op(MEMBERS), inputs=(base.graph.members[0].output,))
-    )
-    shares = np.ones((1, len(base.schema.targets)))
-    return Model(replace(base, graph=graph.with_tensors(combiner_tensors(shares, base.summaries))))
+    combiner = combiner_tensors(np.ones((1, len(base.schema.targets))), base.summaries)
+
+    def alone(graph: Graph) -> Graph:
+        members = replace(graph.op(MEMBERS), inputs=(graph.members[0].output,))
+        return graph.with_op(members).with_tensors(combiner)
+
+    return Model(replace(base, graph=alone(base.graph), float_graph=alone(float_weights(base))))
 
 
 def _rescaled(model: Model, target: Samples) -> Model:

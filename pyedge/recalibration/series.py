@@ -36,12 +36,17 @@ def with_feedback(base: Base, graph: Graph, ledger: Ledger, errors: Floats) -> F
 
 
 def tuned_feedback(
-    timing: Timing, times: Floats, labels: Floats, errors: Floats, summaries: Tensors
+    timing: Timing,
+    times: Floats,
+    labels: Floats,
+    errors: Floats,
+    summaries: Tensors,
+    earlier: Feedback | None = None,
 ) -> tuple[Feedback, Floats]:
     """Feedback for a model with these held-out errors, and its errors with that feedback."""
     feedback = Feedback.level_alone(timing, times, labels, summaries)
     if LEVEL_IS_FIXED not in summaries:
-        feedback = fit_feedback(feedback, times, labels, errors, timing.lab_delay)
+        feedback = fit_feedback(feedback, times, labels, errors, timing.lab_delay, earlier)
     return feedback, errors + feedback.levels(times, labels + errors, labels, timing.lab_delay)
 
 
@@ -63,7 +68,9 @@ def refit_series(base: Base, ledger: Ledger, refit: Refit) -> Candidate:
     levels = fixed_levels(timing, times, labels, scaled.summaries)
     inner = refit(scaled, inputs, labels - levels)
     alone = np.where(inner.changed, inner.errors - levels, scaled.graph.evaluate(inputs) - labels)
-    feedback, errors = tuned_feedback(timing, times, labels, alone, scaled.summaries)
+    feedback, errors = tuned_feedback(
+        timing, times, labels, alone, scaled.summaries, Feedback.read(base.graph.tensors)
+    )
 
     before = with_feedback(base, base.graph, ledger, base.graph.evaluate(inputs) - labels)
     notes += (*inner.notes, feedback.in_words())
@@ -127,10 +134,16 @@ def best_scaling(base: Base, ledger: Ledger) -> _Scaling:
 
     # If most signals differ, it is another line and all are rescaled; if few do, it may be the same
     # line on another day. The lab values must speak clearly to overturn that.
-    none, every = np.zeros_like(differ), np.full_like(differ, differ.any())
-    usual, *others = map(
-        signal_scaling, (every, differ, none) if differ.mean() > 0.5 else (none, differ, every)
+    # A few signals also swing wider in an upset, so for them only what no upset explains counts.
+    foreign = differ & (
+        (np.abs(np.log(ratio)) > np.log(8)) | (np.abs(mean - old_mean) > 4 * old_spread)
     )
+    options = (
+        (np.ones_like(differ), foreign, np.zeros_like(differ))
+        if differ.mean() > 0.5
+        else (np.zeros_like(differ), foreign)
+    )
+    usual, *others = map(signal_scaling, options)
     rival = min(others, key=unexplained)
     chosen = rival if unexplained(rival) < _RESCALE_MARGIN * unexplained(usual) else usual
 

@@ -20,6 +20,7 @@ LEVEL_ALPHA, LEVEL_LENGTH = 2.0, 10
 _LEVEL_GAINS = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
 _BIAS_GAINS = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9, 1.0)
 _FILTER_GAINS = (1.0, 0.6, 0.3, 0.15)
+_EARLIER_LABELS = 100  # the gains before a recalibration weigh as much as this many lab values
 _CLAMP = 3.0  # times the model's RMSE, for one lab value's step
 _REACH = 10.0  # times the lab values' spread; further from their mean, one is not believed
 
@@ -72,7 +73,12 @@ class Feedback:
 
 
 def fit_feedback(
-    start: Feedback, times: Floats, labels: Floats, errors: Floats, delay: float
+    start: Feedback,
+    times: Floats,
+    labels: Floats,
+    errors: Floats,
+    delay: float,
+    earlier: Feedback | None,
 ) -> Feedback:
     """Gains from a model's held-out errors, averaged over a grid by how well each would have done."""
     values, one = labels + errors, np.ones(labels.shape[1])
@@ -89,10 +95,11 @@ def fit_feedback(
         losses += [rmse(rest + level_gain * level) for level_gain in _LEVEL_GAINS]
     counts = np.isfinite(errors).sum(axis=0)
     evidence = -counts * np.log(np.nan_to_num(losses, nan=1) + 1e-30)
-    # No feedback at all is the simplest account, so it starts with as much weight as all the rest.
-    evidence[: len(_LEVEL_GAINS) * len(_FILTER_GAINS) : len(_LEVEL_GAINS)] += np.log(
-        len(gains) / len(_FILTER_GAINS)
-    )
     belief = np.exp(evidence - evidence.max(axis=0))
-    level_gain, bias_gain, filter_gain = np.transpose(gains) @ (belief / belief.sum(axis=0))
+    found = np.transpose(gains) @ (belief / belief.sum(axis=0))
+    if earlier is not None:
+        # A short stretch shows little of the drift that a longer history did.
+        share = counts / (counts + _EARLIER_LABELS)
+        found = share * found + (1 - share) * earlier.table[: len(found)]
+    level_gain, bias_gain, filter_gain = found
     return replace(start, level_gain=level_gain, bias_gain=bias_gain, filter_gain=filter_gain)

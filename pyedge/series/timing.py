@@ -98,7 +98,7 @@ def moments(times: Any) -> Floats:
     """As `moment`, for many; NaN where one is missing. Arrays of datetime64 are UTC."""
     kind = getattr(getattr(times, "dtype", None), "kind", "O")
     if kind == "M":
-        stamps = np.asarray(getattr(times, "values", times), "datetime64[us]")
+        stamps = np.asarray(times, "datetime64[us]")
         return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / 1e6)
     if kind in "fiu":
         return as_numbers(times, "the times", np.float64)
