@@ -3,7 +3,8 @@ project(pyedge LANGUAGES CXX)
 
 option(PYEDGE_WERROR "Treat compiler warnings as errors" OFF)
 option(PYEDGE_PYTHON "Build the Python module" ON)
-option(PYEDGE_TESTS "Build the C++ test programs" OFF)
+option(PYEDGE_TESTS "Build the C++ test programs, with sanitizers" OFF)
+option(PYEDGE_LIBFUZZER "Let libFuzzer drive fuzz_plan; needs Clang" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +14,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing -ffp-contract=fast
                     $<$<BOOL:${PYEDGE_WERROR}>:-Werror>)
 include_directories(csrc)
+if(PYEDGE_TESTS)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      $<$<BOOL:${PYEDGE_LIBFUZZER}>:-fsanitize=fuzzer-no-link>)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 add_library(pyedge_core STATIC
   csrc/engine/conv2d.cpp
@@ -61,5 +67,12 @@ endif()
 
 if(PYEDGE_TESTS)
   add_executable(count_allocations tests/native/count_allocations.cpp)
+  add_executable(fuzz_plan tests/native/fuzz_plan.cpp)
+  if(PYEDGE_LIBFUZZER)
+    target_link_options(fuzz_plan PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_plan PRIVATE tests/native/seeded_mutations.cpp)
+  endif()
   target_link_libraries(count_allocations PRIVATE pyedge_core)
+  target_link_libraries(fuzz_plan PRIVATE pyedge_core)
 endif()

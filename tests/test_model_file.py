@@ -10,6 +10,7 @@ import pytest
 import pyedge
 from pyedge.graph import Graph
 from pyedge.model_file import pack, unpack
+from fuzzing import RELEASED, load_and_use, seed_models
 from simulated import spectra
 
 X = spectra(5, seed=5)[0]
@@ -97,6 +98,24 @@ def test_wrong_known_answers_stop_the_load(pls, tmp_path):
     path = rewritten(pls.to_sensor(), tmp_path / "a.pyedge", "known_answers.plan", shifted, True)
     with pytest.raises(pyedge.ModelFileError, match="recorded answers"):
         pyedge.load(path)
+
+
+def test_mutated_parts_behind_valid_checksums_are_refused_or_usable(tmp_path):
+    random, used = np.random.default_rng(0), []
+    for seed in seed_models().values():
+        assert load_and_use(seed, tmp_path)
+        for _ in range(150):
+            mutated = bytearray(seed)
+            mutated[random.integers(1, len(seed))] = random.choice(list(b'\0\1\xff"-09e['))
+            used.append(load_and_use(bytes(mutated), tmp_path))
+    assert 0.1 < np.mean(used) < 0.9
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.pyedge")), ids=lambda path: path.stem)
+def test_released_files_open_whole(path):
+    sensor, rows = pyedge.load(path), np.load(path.with_suffix(".npz"))
+    assert len(sensor.model.calibration.ledger) > 0
+    assert (np.abs(sensor.predict(rows["inputs"]) - rows["values"]) < 0.05 * sensor.model.rmse).all()
 
 
 def test_a_failed_write_leaves_the_old_file(pls, tmp_path, monkeypatch):

@@ -12,31 +12,6 @@ constexpr std::string_view kMagic = "PYEDGEPL";
 constexpr uint32_t kMaxEntries = 1 << 16, kMaxName = 1024, kMaxRank = 4;
 constexpr uint64_t kMaxElements = 1 << 28;
 
-// zlib's CRC-32, eight bytes a step.
-uint32_t checksum(std::string_view bytes) {
-  static const auto tables = [] {
-    std::array<std::array<uint32_t, 256>, 8> made{};
-    for (uint32_t byte = 0; byte < 256; ++byte) {
-      uint32_t crc = byte;
-      for (auto& table : made) {
-        for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320u : 0u);
-        table[byte] = crc;
-      }
-    }
-    return made;
-  }();
-  uint32_t crc = ~0u;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    uint64_t word;
-    std::memcpy(&word, bytes.data(), 8);
-    word ^= crc;
-    crc = 0;
-    for (int i = 0; i < 8; ++i) crc ^= tables[7 - i][(word >> (8 * i)) & 0xFF];
-  }
-  for (unsigned char byte : bytes) crc = (crc >> 8) ^ tables[0][(crc ^ byte) & 0xFF];
-  return ~crc;
-}
-
 class Cursor {
  public:
   explicit Cursor(std::string_view bytes) : rest_(bytes) {}
@@ -99,6 +74,31 @@ Tensor read_tensor(Cursor& cursor) {
 }
 
 }  // namespace
+
+// Eight bytes a step.
+uint32_t checksum(std::string_view bytes) {
+  static const auto tables = [] {
+    std::array<std::array<uint32_t, 256>, 8> made{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      uint32_t crc = byte;
+      for (auto& table : made) {
+        for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320u : 0u);
+        table[byte] = crc;
+      }
+    }
+    return made;
+  }();
+  uint32_t crc = ~0u;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    uint64_t word;
+    std::memcpy(&word, bytes.data(), 8);
+    word ^= crc;
+    crc = 0;
+    for (int i = 0; i < 8; ++i) crc ^= tables[7 - i][(word >> (8 * i)) & 0xFF];
+  }
+  for (unsigned char byte : bytes) crc = (crc >> 8) ^ tables[0][(crc ^ byte) & 0xFF];
+  return ~crc;
+}
 
 Plan parse_plan(std::string_view bytes) {
   Cursor cursor(bytes);

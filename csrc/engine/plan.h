@@ -36,6 +36,9 @@ struct Plan {
   std::map<std::string, Tensor> tensors;
 };
 
+// zlib's CRC-32.
+uint32_t checksum(std::string_view bytes);
+
 // The result borrows from `bytes`. Throws PlanError if they are damaged or too new.
 Plan parse_plan(std::string_view bytes);
 

@@ -11,6 +11,7 @@ import pytest
 from pyedge import _core
 from pyedge.graph import Graph
 from pyedge.weights import with_precision
+from fuzzing import seed_plans
 from random_graphs import convolutional
 
 NATIVE = Path(__file__).parents[2] / "build" / "native"
@@ -83,3 +84,11 @@ def test_a_prediction_allocates_nothing(blend, tmp_path):
     loading, predicting = map(int, native("count_allocations", tmp_path / "plan").split())
     assert loading > 0
     assert predicting == 0
+
+
+@pytest.mark.usefixtures("instruction_set")
+def test_mutated_plans_trip_no_sanitizer(tmp_path):
+    for name, plan in seed_plans().items():
+        (tmp_path / name).write_bytes(plan)
+    tried, ran = map(int, native("fuzz_plan", *sorted(tmp_path.iterdir())).split())
+    assert 0.1 * tried < ran < tried
