@@ -18,7 +18,7 @@ from tasks import print_table
 def race(
     name: str, native: Callable, graph: Graph, x: Floats, error: Floats, everything: bool
 ) -> tuple[list[str], Callable]:
-    """A table row, and the fastest peer that passes the gate. `graph` is float, with RMSE `error`."""
+    """A table row, and the fastest peer within the gate. `graph` is float, with RMSE `error`."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read on import
     from peers import peer_variants
 

@@ -92,7 +92,7 @@ def _ablation(task: Task) -> None:
             by_seed = np.sqrt(np.nanmean(found**2, axis=1))
             explained = 1 - np.nanmean(found**2) / np.nanvar(task.truth[:, t])
             row += [_spread(by_seed), f"{np.nanmean(np.abs(found)):.4f}", f"{explained:.2f}"]
-            # Neighbouring rows are nearly one sample, so only those that went to the lab are paired.
+            # Neighbouring rows are nearly one sample, so only those with a lab value are paired.
             sampled = np.isfinite(task.test.labels[:, t])
             row += [
                 _p_value(*(np.abs(e[:, sampled]).mean(axis=0) for e in (found, complete))),

@@ -172,7 +172,7 @@ def compare_head_training(model: Model) -> None:
 
 
 def time_training() -> None:
-    """Through the command line, on all cores. Peak memory is the largest so far, so sizes ascend."""
+    """By the command line, on all cores. Peak memory is the largest so far, so sizes ascend."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for size in (190_000, 1_900_000):

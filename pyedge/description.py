@@ -34,13 +34,16 @@ def layers(graph: Graph) -> list[Layer]:
 
 def inputs_in_words(schema: Schema) -> str:
     others = schema.inputs[len(schema.axis) :]
-    names = [with_unit(schema, name) for name in others[:12]] + ["..."] * (len(others) > 12)
+    names = [with_unit(schema, name) for name in others[:12]] + [f"and {len(others) - 12} more"] * (
+        len(others) > 12
+    )
     if schema.axis:
         names.insert(
             0, f"{len(schema.axis)} wavelengths, {schema.axis[0]:g}-{schema.axis[-1]:g} nm"
         )
     if (timing := schema.timing) is not None and timing.history > 1:
-        return f"{', '.join(names)}; windows of {timing.history} readings, {timing.in_words(timing.period)} apart"
+        step = timing.in_words(timing.period)
+        return f"{', '.join(names)}; windows of {timing.history} readings, {step} apart"
     return ", ".join(names)
 
 

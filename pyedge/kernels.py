@@ -83,7 +83,7 @@ def windows(
 ) -> Floats:
     """[rows, length, channels]: the window that ends at each row, or only at `rows`, oldest first.
 
-    Slots are `period` apart, and each holds the latest reading no later than half a period after it.
+    Slots are `period` apart; each holds the latest reading no later than half a period after it.
     A wait of more than `max_gap` (3.5 periods by default) starts afresh, and slots before the first
     reading repeat it. A row that is not finite or has no time is skipped; its own window is NaN.
     """
@@ -107,7 +107,7 @@ def windows(
     places = np.full(len(values), -1)
     places[order[wanted]] = np.arange(len(cut))
     padded = np.vstack([cut, np.full((1, cut.shape[1]), np.nan, np.float32)])
-    return padded[places[chosen]].reshape(-1, length, values.shape[1])
+    return np.asarray(padded[places[chosen]]).reshape(-1, length, values.shape[1])
 
 
 def mmd(

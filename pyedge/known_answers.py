@@ -15,7 +15,7 @@ def synthetic_inputs(graph: Graph, rows: int = _ROWS) -> Floats:
     history = graph.op(INPUT).attributes["width"] // loadings.shape[1]
     # A window drifts from one draw to another.
     ends = np.random.default_rng(0).standard_normal((2, rows, len(variance))) * np.sqrt(variance)
-    scores = np.linspace(*ends, history, axis=1)
+    scores = np.linspace(ends[0], ends[1], history, axis=1)
     drawn = graph.tensor(DISTANCE, "centre") + scores @ loadings / graph.tensor(DISTANCE, "gain")
     return np.asarray(drawn, np.float32).reshape(rows, -1)
 

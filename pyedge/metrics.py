@@ -32,7 +32,7 @@ def rmse(errors: Floats) -> Floats:
 
 
 def series_error(errors: Floats) -> Floats:
-    """For comparing series models. Lab feedback removes slow error, so its changes count as much."""
+    """For comparing series models. Feedback removes slow error, so its changes count as much."""
     changes = [rmse(np.diff(column[np.isfinite(column)])) for column in errors.T]
     return np.asarray(np.sqrt(rmse(errors) * np.where(np.isnan(changes), rmse(errors), changes)))
 

@@ -14,7 +14,7 @@ import numpy as np
 from pyedge.arrays import Tensors
 from pyedge.atomic import StrPath, write_bytes
 from pyedge.errors import ModelFileError
-from pyedge.graph import INPUT, Graph
+from pyedge.graph import INPUT, OUTPUT, Graph
 from pyedge.known_answers import synthetic_inputs
 from pyedge.ledger import Ledger
 from pyedge.model import Base, Calibration, Gate, Model
@@ -107,7 +107,7 @@ def unpack(content: bytes, source: str) -> tuple[Model, Tensors]:
             if found.get(name) != recorded.get(name):
                 raise ValueError(f"{name} does not match its checksum")
         model = Model(_base(manifest, entries), _calibration(entries))
-        _check_sizes(model)
+        _check_parts(model)
         return model, Graph.from_plan(entries["known_answers.plan"]).tensors
     except ModelFileError:
         raise
@@ -166,14 +166,18 @@ def _calibration(entries: dict[str, bytes]) -> Calibration:
     )
 
 
-def _check_sizes(model: Model) -> None:
+def _check_parts(model: Model) -> None:
     inputs, targets = model.schema.width, len(model.schema.targets)
     fits = model.graph.op(INPUT).attributes["width"] == inputs and model.rmse.shape == (targets,)
     if (ledger := model.calibration.ledger) is not None:
         shapes = (ledger.inputs.shape, ledger.labels.shape, ledger.fitted.shape)
         fits &= shapes == ((len(ledger), inputs), (len(ledger), targets), (len(ledger),))
+    fits &= model.graph.tensor(OUTPUT, "bias").shape == (targets,)
     if not fits:
         raise ValueError("its parts disagree about their sizes")
+    names = (*model.schema.inputs, *model.schema.targets, *model.base.history)
+    if not all(isinstance(name, str) for name in names) or not model.base.gates["auto"].passed:
+        raise ValueError("its manifest makes no sense")
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -153,6 +153,8 @@ def load(path: StrPath, backend: str = "auto") -> Sensor:
     backend = resolve_backend(backend)
     try:
         sensor = Sensor(model, backend)
+        if model.schema.timing is not None:
+            sensor.stream()  # so that faults in its settings show now
         found = sensor._values.run([known["inputs"]])[0][0]
         is_right = known_answers.agree(model, known["outputs"], found, backend == NATIVE)
     except InputError:

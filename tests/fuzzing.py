@@ -17,10 +17,9 @@ RELEASED = Path(__file__).parent / "released"
 
 
 def seed_plans():
-    from random_graphs import convolutional, layer, residual
-
     from pyedge.graph import INPUT, Graph, named
     from pyedge.weights import with_precision
+    from random_graphs import convolutional, layer, residual
 
     random, ones = np.random.default_rng(0), np.ones(6)
     graphs = {
@@ -38,7 +37,9 @@ def seed_plans():
         .then("concat", "both", "prepare", ["z", "part"])
         .then("dense", "fc", "head", ["both"], {"activation": 2}, **layer(random, 2, 8))
         .with_tensors(named("fc", basis=np.ones((1, 8)), mix=np.ones((2, 1))))
-        .then("distance", "d", "qualify", ["z"], centre=ones, gain=ones, loadings=[ones], variance=[1])
+        .then(
+            "distance", "d", "qualify", ["z"], centre=ones, gain=ones, loadings=[ones], variance=[1]
+        )
         .then("qualify", "q", "qualify", ["fc", "d"], half_width=[1, 1], limits=[1, 1])
     )
     graphs["prepared"] = (prepared, ["fc"])
@@ -63,7 +64,9 @@ def _parts():
 
 def seed_models():
     """An input is one byte that picks a part of a model file, and then that part's content."""
-    return {str(index): bytes([index]) + entries[name] for index, (name, entries) in enumerate(_parts())}
+    return {
+        str(index): bytes([index]) + entries[name] for index, (name, entries) in enumerate(_parts())
+    }
 
 
 def load_and_use(data, folder):

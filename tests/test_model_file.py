@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import pyedge
+from fuzzing import RELEASED, load_and_use, seed_models
 from pyedge.graph import Graph
 from pyedge.model_file import pack, unpack
-from fuzzing import RELEASED, load_and_use, seed_models
 from simulated import spectra
 
 X = spectra(5, seed=5)[0]
@@ -115,7 +115,9 @@ def test_mutated_parts_behind_valid_checksums_are_refused_or_usable(tmp_path):
 def test_released_files_open_whole(path):
     sensor, rows = pyedge.load(path), np.load(path.with_suffix(".npz"))
     assert len(sensor.model.calibration.ledger) > 0
-    assert (np.abs(sensor.predict(rows["inputs"]) - rows["values"]) < 0.05 * sensor.model.rmse).all()
+    assert (
+        np.abs(sensor.predict(rows["inputs"]) - rows["values"]) < 0.05 * sensor.model.rmse
+    ).all()
 
 
 def test_a_failed_write_leaves_the_old_file(pls, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pyedge.arrays import Floats, evenly
+from pyedge.errors import InputError
 from pyedge.graph import Graph
 from pyedge.model import Base, Gate
 from pyedge.weights import int8_layers, with_precision
@@ -25,6 +26,11 @@ def gate_base(
 def compile_base(base: Base, inputs: Floats) -> Base:
     """Quantise a float base as far as the gate allows, keeping the float weights for the bench."""
     gates = gate_base(base, inputs)
+    if not gates["auto"].passed:
+        raise InputError(
+            "even in float, the exported formats do not agree with the model within the accuracy "
+            "gate. Inputs that vary only in their seventh digit cause this: subtract their level."
+        )
     compiled = at_precision(replace(base, gates=gates), gates["auto"])
     return replace(compiled, float_graph=base.graph if int8_layers(compiled.graph) else None)
 

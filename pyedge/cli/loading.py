@@ -84,8 +84,8 @@ def times_of(table: Table, schema: Schema) -> Floats:
     if table.dated != timing.dated:
         found, wanted = ("dates", "plain numbers")[:: 1 if table.dated else -1]
         raise InputError(
-            f"{table.source} has {found} in {timing.column}, but the model was trained on {wanted}. "
-            "Write the times the same way."
+            f"{table.source} has {found} in {timing.column}, but the model was trained on "
+            f"{wanted}. Write the times the same way."
         )
     return table.times
 
@@ -158,7 +158,7 @@ def _ascend(schema: Schema, tables: Iterator[Table]) -> bool:
         times = times_of(table, schema)
         if np.nanmin(times, initial=np.inf) < latest:
             return False
-        latest = np.nanmax(times, initial=latest)
+        latest = float(np.nanmax(times, initial=latest))
     return True
 
 

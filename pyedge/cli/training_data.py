@@ -45,6 +45,10 @@ def read_training_data(
         raise InputError("--lab-delay is for a series of process signals. Name its --time column.")
     elif reading.time:
         show_notes(["these are spectra, so each is predicted on its own, whatever its time."])
+    elif table.time_column and not schema.axis:
+        show_notes(
+            [f"rows are taken one by one. For windows and lab feedback: --time {table.time_column}"]
+        )
     for target in targets if not schema.axis else ():
         found = giveaways(table, target)
         show_notes(

@@ -38,12 +38,10 @@ def refit_ledger(
 ) -> tuple[Model, Report]:
     """As `recalibrate`, for the whole of a ledger. `name` names an entry in messages."""
     base, targets = model.base, model.schema.targets
-    base_errors = base.graph.evaluate(ledger.inputs) - ledger.labels
+    unaided = base.graph.evaluate(ledger.inputs) - ledger.labels
     is_series, usual = base.schema.timing is not None, base.summaries["target.rmse"]
     # A process has real upsets, far outside its usual spread.
-    gross = gross_errors(
-        base_errors, usual, (8 if is_series else 3) * base.summaries["target.spread"]
-    )
+    gross = gross_errors(unaided, usual, (8 if is_series else 3) * base.summaries["target.spread"])
     notes = [
         f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of "
         f"{name(row)}: it is far from what the other samples suggest."

@@ -1,4 +1,4 @@
-"""Recalibrating a series model: rescale a line in other units, refit, and tune the feedback again."""
+"""Recalibrating a series model: rescale a line in other units, refit, and retune the feedback."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,6 +22,9 @@ from pyedge.series.timing import Timing
 LEVEL_IS_FIXED = "feedback.level_is_fixed"
 _MIN_ROWS_TO_RESCALE = 20
 _RESCALE_MARGIN = 0.9  # a less likely scaling must bring the error down to this share
+
+# Tensors for the graph, summaries, and notes.
+_Scaling = tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], tuple[str, ...]]
 
 
 def with_feedback(base: Base, graph: Graph, ledger: Ledger, errors: Floats) -> Floats:
@@ -93,11 +96,8 @@ def refit_series(base: Base, ledger: Ledger, refit: Refit) -> Candidate:
     return Candidate(tensors, {**summaries, **inner.summaries, **error}, changed, errors, notes)
 
 
-_Scaling = tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], tuple[str, ...]]
-
-
 def best_scaling(base: Base, ledger: Ledger) -> _Scaling:
-    """Of the ways to map this line's ranges onto the source's, the one that its lab values favour."""
+    """How to map this line's ranges onto the source's, if they differ."""
     signals = ledger.inputs[:, -len(base.schema.inputs) :].astype(np.float64)
     mean, spread = signals.mean(axis=0), signals.std(axis=0)
     old_mean, old_spread = base.summaries["signals.mean"], base.summaries["signals.spread"]

@@ -80,7 +80,7 @@ def fit_feedback(
     delay: float,
     earlier: Feedback | None,
 ) -> Feedback:
-    """Gains from a model's held-out errors, averaged over a grid by how well each would have done."""
+    """Gains from held-out errors, averaged over a grid by how well each would have done."""
     values, one = labels + errors, np.ones(labels.shape[1])
     usual = rmse(errors - mean_error(errors))
     start = replace(start, clamp=np.where(usual > 0, _CLAMP * usual, start.clamp))

@@ -140,8 +140,9 @@ class Stream:
             unknown = np.full_like(saved["values"], np.nan)
             values = saved["values"] if is_same else unknown
             self._native.feedback.levels(saved["value_times"], values, unknown, 0)
-            for target, *lab, model_value in saved["labs"].tolist():
-                self._native.feedback.add(int(target), *lab, model_value if is_same else np.nan)
+            for target, sampled, usable, value, model_value in saved["labs"].tolist():
+                then = model_value if is_same else np.nan
+                self._native.feedback.add(int(target), sampled, usable, value, then)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(
                 f"this stream state cannot be used ({error}). Start a stream without it."
@@ -155,7 +156,8 @@ class Stream:
             times, states, faults, values, qualified, labs, self._timing.lab_delay
         )
         self._last, self.refused_labs = float(times[-1]), self.refused_labs + refused
-        return Readings.of(*np.hsplit(results, 3), outcomes)
+        value, lower, upper = np.hsplit(results, 3)
+        return Readings.of(value, lower, upper, outcomes)
 
     def _aligned(self, row: Any) -> Floats:
         rows = self._model.schema.align(row, "the reading")
@@ -172,6 +174,6 @@ class Stream:
         if not np.isfinite(time):
             return InputError(f"a reading needs a time, not {time}.")
         return InputError(
-            f"the time {time:.15g} is before the last reading's, {self._last:.15g}. Send readings in "
-            "order; if the clock was set back, start a new stream."
+            f"the time {time:.15g} is before the last reading's, {self._last:.15g}. Send "
+            "readings in order; if the clock was set back, start a new stream."
         )

@@ -55,8 +55,8 @@ class Timing:
             return amount * self.period
         if unit and not self.dated:
             raise InputError(
-                f"{self.column} holds plain numbers, so {given} cannot be converted. Give the delay "
-                "as a number in that column's unit, or in rows, as in 3rows."
+                f"{self.column} holds plain numbers, so {given} cannot be converted. Give the "
+                "delay as a number in that column's unit, or in rows, as in 3rows."
             )
         if not unit and self.dated and amount:
             raise InputError(f"{given} needs a unit. Write it as {given}s, {given}min or {given}h.")
@@ -64,7 +64,7 @@ class Timing:
 
     def in_words(self, duration: float) -> str:
         if not self.dated:
-            return f"{duration:.6g} in {self.column or 'time'}"
+            return f"{duration:.6g} ({self.column or 'time'})"
         unit = next((u for u in ("h", "min") if duration >= _SECONDS[u]), "s")
         return f"{duration / _SECONDS[unit]:.4g} {unit}"
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fuzzing import seed_plans
 from pyedge import _core
 from pyedge.graph import Graph
 from pyedge.weights import with_precision
-from fuzzing import seed_plans
 from random_graphs import convolutional
 
 NATIVE = Path(__file__).parents[2] / "build" / "native"

@@ -85,7 +85,7 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         ids: Sequence[Any] | None = None,
         time: Any = None,
     ) -> Self:
-        """A copy for a new instrument or line. For "ds" and "pds", X_source has the same samples."""
+        """A copy for a new instrument or line. For ds and pds, X_source has the same samples."""
         model = self.to_sensor().model
         target = _samples(model.schema, X, y, ids, time)
         source = None

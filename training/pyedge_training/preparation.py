@@ -69,7 +69,7 @@ def prepare(
         return _scaled(raw, f"{member}.scaled", floor=0)
     spectra = raw if points == width else _sliced(raw, f"{member}.spectrum", 0, points)
     for index, step in enumerate(steps):
-        spectra = _apply(spectra, step, f"{member}.{step.partition(':')[0]}{index}", samples)
+        spectra = _apply(spectra, step, f"{member}.{step.partition(':')[0]}_{index}", samples)
     # The floor stops the quietest wavelengths' noise from being blown up.
     spectra = _scaled(spectra, f"{member}.scaled", floor=0.1 if autoscale else None)
     if points == width or not others:

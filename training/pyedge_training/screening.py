@@ -11,7 +11,7 @@ from pyedge_training.preparation import prepare
 from pyedge_training.problem import Problem
 
 THRESHOLD = 5.0  # robust standard deviations of the cross-validated residuals
-_UPSET = 3.0  # times the lab values' median deviation: the least scatter assumed of a series
+_UPSET = 3.0  # times the lab values' median deviation: the least scatter assumed of a process
 _MAX_SHARE = 0.05
 _MIN_SAMPLES = 15
 _MAX_ROUNDS = 6
@@ -37,7 +37,8 @@ def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
             predicted = cross_validate(x, y[:, None], folds)[0][:, 0]
             distance = np.abs(y - predicted - np.nanmedian(y - predicted))
             scatter = max(1.4826 * np.nanmedian(distance), 0.02 * np.nanstd(y))
-            if samples.schema.timing:  # a process has real upsets, which must be learned
+            scatter *= 1 + _MIN_SAMPLES / count  # a median of few residuals may be small by luck
+            if not samples.schema.axis:  # a process has real upsets and curves, which PLS misses
                 scatter = max(scatter, _UPSET * np.nanmedian(np.abs(y - np.nanmedian(y))))
             distance = np.nan_to_num(distance)
             worst = np.argsort(-distance)[:allowance]

@@ -93,7 +93,7 @@ def train(
 
 
 def _usable(rows: Samples, given: Samples) -> tuple[Samples, tuple[str, ...]]:
-    """The labelled ones among `rows` that can be learned from, and notes on those of `given` lost."""
+    """The `rows` that can be learned from, and notes on the lab values of `given` that are lost."""
     points = len(rows.schema.axis)
     usable = rows.complete & rows.labelled
     if points > 1:

@@ -55,7 +55,7 @@ def trend_figure(replay: Replay, target: int, name: str) -> Figure:
     shown = order[evenly(len(order), _MAX_POINTS)]
     # A line must not be drawn across a gap.
     steps = np.diff(replay.times[shown], append=replay.times[shown[-1:]])
-    broken = np.where(steps > max(timing.max_gap, 5 * np.median(steps)), np.nan, 0)
+    broken = np.where(steps > max(timing.max_gap, 5 * float(np.median(steps))), np.nan, 0)
     value, lower, upper, level = (
         column[shown, target] + broken
         for column in (

@@ -1,4 +1,4 @@
-"""The network in PyTorch, and its lowering to a graph. Images are [rows, channels, times, signals]."""
+"""The network in PyTorch, and its lowering. Images are [rows, channels, times, signals]."""
 
 from itertools import pairwise
 

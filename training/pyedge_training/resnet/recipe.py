@@ -72,7 +72,8 @@ def _train_network(
                 schedule, loss=AdversarialLoss(network, unlabelled, targets, settings)
             )
         held_out, epoch = fit_network(network, x, problem, schedule, validation, finish)
-    note = f"ResNet, adversarial weight {weight:.3g}, rate {settings.rate:.3g}, epoch {epoch} of {schedule.epochs}"
+    note = f"ResNet, adversarial weight {weight:.3g}, rate {settings.rate:.3g}"
+    note += f", epoch {epoch} of {schedule.epochs}"
     return TrainedMember(network.lower(front, "network"), held_out, note)
 
 
