@@ -30,6 +30,7 @@ add_library(pyedge_core STATIC
   csrc/engine/prepare.cpp
   csrc/engine/program.cpp
   csrc/engine/qualify.cpp
+  csrc/engine/routing.cpp
   csrc/engine/stream.cpp
   csrc/engine/weights.cpp
   csrc/kernels/dispatch.cpp

@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import batch_accuracy
 import series_accuracy
 import spectra_accuracy
 from tasks import tasks_in
@@ -31,6 +32,10 @@ def main() -> None:
             for task in series if arguments.paper else ():
                 if task.name == "sru":  # the one with two real lines
                     series_accuracy.beside_the_paper(task)
+        if batches := tasks_in(arguments.tasks, cache, arguments.task, "batches"):
+            batch_accuracy.defaults(batches, arguments.seeds)
+            if arguments.paper:
+                batch_accuracy.beside_the_paper(batches)
 
 
 if __name__ == "__main__":

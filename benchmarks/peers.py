@@ -13,7 +13,7 @@ from ai_edge_quantizer import quantizer, recipe
 from onnxruntime import quantization
 
 from pyedge.arrays import Floats
-from pyedge.graph import Graph
+from pyedge.graph import MEMBERS, Graph
 from pyedge.weights import with_precision
 from pyedge_export.gate import quantisable_layers
 from pyedge_export.writers import write_standalone
@@ -25,7 +25,10 @@ nncf.set_log_level(logging.ERROR)
 
 def peer_variants(graph: Graph, calibration: Floats) -> Iterator[tuple[str, Call]]:
     """pyedge's own exports at each mix of precisions, and each runtime's own static int8."""
-    layers = quantisable_layers(graph)
+    if any(op.name == MEMBERS for op in graph.ops):
+        layers = quantisable_layers(graph)
+    else:  # a bare stack of FC layers
+        layers = tuple(op.name for op in graph.ops[2:-2])
     mixes = [(), *((layer,) for layer in layers if len(layers) == 2), layers]
     for chosen in mixes:
         name = (
@@ -118,20 +121,30 @@ def _static_tflite(content: bytes, calibration: Floats) -> Iterator[tuple[str, b
     details = Interpreter(model_content=content).get_tensor_details()
     tensors = [t for t in details if not t["name"].startswith("constant")]
     names = [tensor["name"] for tensor in tensors]
-    start = next(i for i, name in enumerate(names) if name.startswith("conv"))
-    pooling = max(i for i, name in enumerate(names) if name.startswith("mean"))
-    flat = max(pooling, *(i for i, name in enumerate(names) if name.startswith("reshape")))
-    wide = next(i for i, name in enumerate(names) if i > flat and name.startswith("fully"))
     (rule,), (dynamic,) = recipe.static_wi8_ai8(), recipe.dynamic_wi8_afp32()
-    spans = {
-        "later convolutions": (start + 1, pooling),
-        "convolutions": (start, pooling),
-        "convolutions and mean": (start, pooling + 1),
-        "up to the first FC layer": (start, wide + 1),
-    }
+    spans, wide = _spans(names)
     for label, (begin, end) in spans.items():
         pattern = rf"^({'|'.join(names[begin:end])})\b"
         rules = [{**dynamic, "regex": rf"^{names[wide]}\b"}, {**rule, "regex": pattern}]
         tool = quantizer.Quantizer(bytearray(content), rules)
         ranges = tool.calibrate({"serving_default": [{"input": calibration}]}, num_threads=1)
         yield f"static int8 {label}", bytes(tool.quantize(ranges).quantized_model)
+
+
+def _spans(names: list[str]) -> tuple[dict[str, tuple[int, int]], int]:
+    """Ranges of tensors to make static, and the first FC layer after any convolutions."""
+
+    def places(kind: str) -> list[int]:
+        return [index for index, name in enumerate(names) if name.startswith(kind)]
+
+    if not places("conv"):
+        first, *_, last = places("fully")
+        return {"hidden layers": (first + 1, last), "all layers": (first, last + 1)}, first
+    start, pooling = places("conv")[0], places("mean")[-1]
+    wide = min(index for index in places("fully") if index > max(pooling, *places("reshape")))
+    return {
+        "later convolutions": (start + 1, pooling),
+        "convolutions": (start, pooling),
+        "convolutions and mean": (start, pooling + 1),
+        "up to the first FC layer": (start, wide + 1),
+    }, wide

@@ -16,9 +16,18 @@ from tasks import print_table
 
 
 def race(
-    name: str, native: Callable, graph: Graph, x: Floats, error: Floats, everything: bool
+    name: str,
+    native: Callable,
+    graph: Graph,
+    x: Floats,
+    error: Floats,
+    everything: bool,
+    native_rows: Floats | None = None,
 ) -> tuple[list[str], Callable]:
-    """A table row, and the fastest peer within the gate. `graph` is float, with RMSE `error`."""
+    """A table row, and the fastest peer within the gate. `graph` is float, with RMSE `error`.
+
+    With `native_rows`, the native call takes those and does more than `graph`, so it is not gated.
+    """
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read on import
     from peers import peer_variants
 
@@ -28,8 +37,12 @@ def race(
     shares = {
         label: (rmse(np.vstack([call(row) for row in rows]) - expected) / (LIMIT * error)).max()
         for label, call in calls.items()
+        if label != "native" or native_rows is None
     }
-    times = time_calls({label: in_turn(call, rows) for label, call in calls.items()}, 0.3)
+    timed = {label: in_turn(call, rows) for label, call in calls.items()}
+    if native_rows is not None:
+        timed["native"], shares["native"] = in_turn(native, list(native_rows[:, None])), 0
+    times = time_calls(timed, 0.3)
     if everything:
         print_table(
             [name, "Median, us", "Share of the gate's limit"],

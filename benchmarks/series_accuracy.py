@@ -42,10 +42,7 @@ def defaults(tasks: list[Task], seeds: int) -> None:
             "Trivial": task.baseline("trivial"),
             "Usual": task.baseline("usual"),
         }
-        ratios += list(columns["`transfer`"] / columns["Usual"])
-        for t, target in enumerate(task.roles["targets"]):
-            figures = (f"{column[t]:.4f}" for column in columns.values())
-            rows.append([f"{task.name} {target}", *figures, f"{ratios[len(rows)]:.2f}"])
+        task.add_rows(rows, ratios, columns, "{:.4f}")
     print(f"Test RMSE of `--method resnet`, mean of {seeds} seeds\n")
     print_table(["", *columns, "`transfer` over usual"], rows)
     print(f"Ratio to usual: {geometric_mean(np.array(ratios)):.3f}\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
+import batch_speed
 import series_speed
 from head_speed import compare_head_training
 from pyedge.arrays import evenly
@@ -22,7 +23,7 @@ from pyedge_export.freezing import frozen_float_base
 from racing import race
 from tasks import Task, print_table
 
-PARTS = ("spectra", "spectra-head", "series", "scale")
+PARTS = ("spectra", "spectra-head", "series", "batches", "scale")
 # The paper's two networks, then what `train` builds by default.
 NETWORKS = (("tablet", "tablet"), ("corn_mp5", "corn"), ("tablet", None), ("corn_mp5", None))
 
@@ -62,6 +63,7 @@ def main() -> None:
         for name, preset in NETWORKS if {"spectra", "spectra-head"} & {*parts} else ():
             Task(arguments.tasks / name, cache).trained("inception", preset)
         mill = series_speed.reference_model(cache) if "series" in parts else None
+        yeast = Task(arguments.tasks / "yeast", cache)
         if "scale" in parts:
             series_speed.time_training()
         print(f"One thread, {instruction_set()} kernels\n")
@@ -76,6 +78,9 @@ def main() -> None:
             if mill:
                 series_speed.compare_prediction(mill, everything)
                 series_speed.compare_head_training(mill)
+            if "batches" in parts:
+                batch_speed.compare_prediction(yeast, everything)
+                batch_speed.compare_kernels()
 
 
 if __name__ == "__main__":

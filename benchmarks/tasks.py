@@ -38,7 +38,12 @@ class Task:
     @cached_property
     def source(self) -> Samples:
         targets = tuple(self.roles["targets"])
-        reading = ReadOptions(id=self.roles.get("id"), time=self.roles["time"], targets=targets)
+        reading = ReadOptions(
+            id=self.roles.get("id"),
+            time=self.roles["time"],
+            batch=self.roles["batch"],
+            targets=targets,
+        )
         return read_training_data([self.folder / "source.csv"], reading, None, [], None)
 
     @cached_property
@@ -87,9 +92,18 @@ class Task:
         found = (known.get(t, {}).get(budget, {}).get(which, {}) for t in self.roles["targets"])
         return np.array([entry.get("value", np.nan) for entry in found])
 
+    def add_rows(self, rows: list, ratios: list, columns: dict[str, Floats], style: str) -> None:
+        """A table row for each target, ending in its ratio of `transfer` to usual."""
+        for t, target in enumerate(self.roles["targets"]):
+            ratios.append(columns["`transfer`"][t] / columns["Usual"][t])
+            figures = (style.format(column[t]) for column in columns.values())
+            rows.append([f"{self.name} {target}", *figures, f"{ratios[-1]:.2f}"])
+
     def values(self, model: Model, with_labs: bool = True) -> Floats:
         labs = self.test.labels if with_labs else None
-        return Sensor(model).predict(self.test.inputs, time=self.test.times, labs=labs)
+        return Sensor(model).predict(
+            self.test.inputs, time=self.test.times, batch=self.test.batches, labs=labs
+        )
 
     def error(self, model: Model) -> Floats:
         return self.error_of(self.values(model))

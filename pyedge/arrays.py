@@ -11,11 +11,14 @@ from pyedge.errors import InputError
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Names = NDArray[np.object_]  # of text, or None
 Tensors = Mapping[str, NDArray[Any]]
 
 
 def as_numbers(values: Any, what: str, dtype: type[np.floating[Any]] = np.float32) -> Floats:
     """A contiguous array in which masked and missing cells are NaN."""
+    if type(values) is np.ndarray and values.dtype == dtype:
+        return np.ascontiguousarray(values)
     try:
         if hasattr(values, "to_numpy") and hasattr(values, "isna"):
             values = values.to_numpy(dtype=np.float64, na_value=np.nan)

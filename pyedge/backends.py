@@ -23,6 +23,7 @@ class Program(Protocol):
     """What `_core.Program` offers."""
 
     def try_one(self, x: object) -> Floats | None: ...
+    def try_sound(self, x: object) -> Floats | None: ...
     def run(self, inputs: Sequence[Floats]) -> tuple[list[Floats], NDArray[np.uint8]]: ...
 
 
@@ -51,6 +52,8 @@ class _SplitProgram:
 
     def try_one(self, x: object) -> None:
         return None
+
+    try_sound = try_one
 
     def run(self, inputs: Sequence[Floats]) -> tuple[list[Floats], NDArray[np.uint8]]:
         (x,) = inputs

@@ -58,10 +58,18 @@ class Op:
 
 @dataclass(frozen=True)
 class Member:
-    """One path from the input to the combiner: prepare, then a backbone (or none), then a head."""
+    """One path from the input to the combiner: prepare, then a backbone (or none), then a head.
+
+    A routed member has a head for each of its `phases`, and its own `head` only mixes them.
+    """
 
     backbone: tuple[Op, ...]
     head: tuple[Op, ...]
+    phases: tuple["Member", ...] = ()
+
+    @property
+    def route(self) -> str | None:
+        return self.head[0].inputs[0] if self.phases else None
 
     @property
     def name(self) -> str:
@@ -69,7 +77,7 @@ class Member:
 
     @property
     def prepared(self) -> str:
-        return (self.backbone or self.head)[0].inputs[0]
+        return self.phases[0].prepared if self.phases else (self.backbone or self.head)[0].inputs[0]
 
     @property
     def features(self) -> str:
@@ -81,7 +89,7 @@ class Member:
 
     @property
     def is_linear(self) -> bool:
-        return len(self.head) == 1 and not self.backbone
+        return len(self.head) == 1 and not self.backbone and not self.phases
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +146,17 @@ class Graph:
             op = self.op(name)
             return (*chain(op.inputs[0], slot), op) if op.slot == slot else ()
 
-        heads = [chain(name, "head") for name in self.op(MEMBERS).inputs]
-        return tuple(Member(chain(head[0].inputs[0], "backbone"), head) for head in heads)
+        def member(name: str) -> Member:
+            if self.op(name).kind == "mix":
+                return Member((), (self.op(name),), tuple(map(member, self.op(name).inputs[1:])))
+            head = chain(name, "head")
+            return Member(chain(head[0].inputs[0], "backbone"), head)
+
+        return tuple(map(member, self.op(MEMBERS).inputs))
+
+    @property
+    def takes_windows(self) -> bool:
+        return "signals" in self.op(INPUT).attributes
 
     def program(self, outputs: Sequence[str], inputs: Sequence[str] = (INPUT,)) -> _core.Program:
         return _core.Program(self.toward(*outputs, *inputs).plan, inputs, outputs)

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from pyedge import _core
 from pyedge._core import instruction_set, instruction_sets
-from pyedge.arrays import Floats, as_numbers
+from pyedge.arrays import Floats, Indices, as_numbers
 from pyedge.errors import InputError
+from pyedge.graph import INPUT, Graph
 from pyedge.series.timing import in_time_order, moments
 
 _GAP = 3.5
@@ -20,8 +21,11 @@ __all__ = [
     "default_bandwidths",
     "instruction_set",
     "instruction_sets",
+    "memberships",
     "mmd",
     "mmd_with_gradient",
+    "route",
+    "route_batch",
     "windows",
     "wma",
 ]
@@ -110,6 +114,29 @@ def windows(
     return np.asarray(padded[places[chosen]]).reshape(-1, length, values.shape[1])
 
 
+def route(x: ArrayLike, centroids: ArrayLike) -> tuple[Indices, Floats]:
+    """Each row's nearest centroid, and its Euclidean distance: -1 and infinity if not finite."""
+    return _core.route(*_routing_arguments(x, centroids), False)[:2]
+
+
+def route_batch(x: ArrayLike, centroids: ArrayLike) -> tuple[int, float]:
+    """The centroid with the least mean distance from the finite rows, and that distance."""
+    nearest, _, squares = _core.route(*_routing_arguments(x, centroids), True)
+    if not (nearest >= 0).any():
+        raise InputError("routing a batch needs at least one finite row.")
+    means = np.sqrt(squares[:, nearest >= 0]).mean(axis=1, dtype=float)
+    return int(means.argmin()), float(means.min())
+
+
+def memberships(x: ArrayLike, centroids: ArrayLike) -> Floats:
+    """[rows, centroids]: fuzzy C-means memberships (fuzzifier 1.5), as soft routing uses."""
+    rows, centres = _routing_arguments(x, centroids)
+    graph = Graph.with_input(rows.shape[1]).then(
+        "route", "r", "route", [INPUT], {"soft": 1}, centroids=centres
+    )
+    return graph.evaluate(rows, "r")[:, :-2]
+
+
 def mmd(
     x: ArrayLike, y: ArrayLike, kernel: str = "rbf", bandwidths: Sequence[float] | None = None
 ) -> float:
@@ -147,6 +174,13 @@ def _matrix(x: ArrayLike) -> Floats:
     if rows.ndim > 2:
         raise InputError(f"x has shape {rows.shape}, but must be [rows] or [rows, channels].")
     return rows[:, None] if rows.ndim == 1 else rows
+
+
+def _routing_arguments(x: ArrayLike, centroids: ArrayLike) -> tuple[Floats, Floats]:
+    rows, centres = _matrix(x), _matrix(centroids)
+    if rows.shape[1] != centres.shape[1] or not centres.size:
+        raise InputError(f"rows {rows.shape} and centroids {centres.shape} must have one width.")
+    return rows, centres
 
 
 def _one_row(row: ArrayLike, channels: int) -> Floats:

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pyedge.arrays import Floats, Indices, Mask
+from pyedge.arrays import Floats, Indices, Mask, Names
 from pyedge.errors import InputError
+from pyedge.names import id_text
+from pyedge.series.timing import runs
 
 MAX_LABELLED = 10_000
 # The latest unlabelled samples are kept. Spectra only describe the instrument, while windows are
@@ -24,7 +26,8 @@ class Ledger:
     inputs: Floats  # [samples, inputs], raw
     labels: Floats  # [samples, targets], NaN where unknown
     fitted: Mask  # whether the current calibration has seen these lab values
-    times: Floats | None = None  # for a series, whose inputs are windows; ascending
+    times: Floats | None = None  # for a series, whose inputs are windows; ascending in a batch
+    batches: Names | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -36,7 +39,8 @@ class Ledger:
     def take(self, rows: Indices) -> "Ledger":
         keys = tuple(self.keys[row] for row in rows)
         times = None if self.times is None else self.times[rows]
-        return Ledger(keys, self.inputs[rows], self.labels[rows], self.fitted[rows], times)
+        batches = None if self.batches is None else self.batches[rows]
+        return Ledger(keys, self.inputs[rows], self.labels[rows], self.fitted[rows], times, batches)
 
     @classmethod
     def of(
@@ -45,9 +49,12 @@ class Ledger:
         labels: Floats,
         ids: Sequence[Any] | None = None,
         times: Floats | None = None,
+        batches: Names | None = None,
     ) -> "Ledger":
         """Samples are told apart by time, id, or else content. Replicates are averaged."""
         ids = ids if times is None else [f"at {time:.15g}" for time in times]
+        if ids is not None and batches is not None:
+            ids = [f"{at} in {batch}" for at, batch in zip(ids, batches, strict=True)]
         groups: dict[str, list[int]] = {}
         for row, key in enumerate(sample_keys(inputs, ids)):
             groups.setdefault(key, []).append(row)
@@ -57,8 +64,12 @@ class Ledger:
             x[entry] = inputs[rows].mean(axis=0, dtype=np.float64)
             with np.errstate(invalid="ignore"):
                 y[entry] = np.nansum(labels[rows], axis=0) / np.isfinite(labels[rows]).sum(axis=0)
-        times = None if times is None else times[[rows[0] for rows in groups.values()]]
-        return cls(tuple(groups), x, y, np.zeros(len(groups), bool), times)
+        firsts = [rows[0] for rows in groups.values()]
+        times, batches = (
+            None if times is None else times[firsts],
+            None if batches is None else batches[firsts],
+        )
+        return cls(tuple(groups), x, y, np.zeros(len(groups), bool), times, batches)
 
     def merged(self, new: "Ledger") -> "Ledger":
         """With `new` added. A sample that is here already keeps what `new` does not replace."""
@@ -77,11 +88,14 @@ class Ledger:
             fitted[old] &= np.array_equal(values, labels[old], equal_nan=True)
             fitted[old] &= np.array_equal(inputs[row], inputs[old])
             inputs[old], labels[old], kept[row] = inputs[row], values, False
-        times, rows = None, np.flatnonzero(kept)
-        if self.times is not None and new.times is not None:
-            times = np.concatenate([self.times, new.times])
-            rows = rows[np.argsort(times[rows], kind="stable")]
-        return Ledger(tuple(keys), inputs, labels, fitted, times).take(rows)
+        both = Ledger(tuple(keys), inputs, labels, fitted)
+        if self.batches is not None and new.batches is not None:
+            both = replace(both, batches=np.concatenate([self.batches, new.batches]))
+        if self.times is None or new.times is None:
+            return both.take(np.flatnonzero(kept))
+        times = np.concatenate([self.times, new.times])
+        order = np.concatenate(runs(times, both.batches))
+        return replace(both, times=times).take(order[kept[order]])
 
     def bounded(self) -> "Ledger":
         kept = self.labelled
@@ -99,14 +113,8 @@ class Ledger:
 
 def sample_keys(inputs: Floats, ids: Sequence[Any] | None) -> list[str]:
     """Each row's id as text, or a digest of the row if it has none."""
-    texts = [""] * len(inputs) if ids is None else map(_id_text, ids)
+    texts = [""] * len(inputs) if ids is None else map(id_text, ids)
     return [
         text or "#" + hashlib.blake2b(row.tobytes(), digest_size=6).hexdigest()
         for row, text in zip(inputs, texts, strict=True)
     ]
-
-
-def _id_text(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else f"{value:.15g}"
-    return "" if value is None else str(value).strip()

@@ -42,6 +42,12 @@ def mean_error(errors: Floats) -> Floats:
     return np.asarray(np.nansum(errors, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1))
 
 
+def correlation(a: Floats, b: Floats) -> Floats:
+    """For each column, over the rows where both are known; zero if either is constant."""
+    a, b = (v - mean_error(v) for v in (a + 0 * b, b + 0 * a))
+    return np.asarray(np.nan_to_num(mean_error(a * b) / (rmse(a) * rmse(b) + 1e-30)))
+
+
 def score(
     lab: Floats, value: Floats, lower: Floats | None = None, upper: Floats | None = None
 ) -> Scores:

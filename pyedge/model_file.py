@@ -79,6 +79,7 @@ def pack(model: Model) -> bytes:
     if (ledger := calibration.ledger) is not None:
         entries["calibration/ledger.json"] = _json(
             {"keys": ledger.keys, "fitted": ledger.fitted.tolist()}
+            | ({} if ledger.batches is None else {"batches": ledger.batches.tolist()})
         )
         entries["calibration/ledger.plan"] = _tensors(
             {"inputs": ledger.inputs, "labels": ledger.labels}
@@ -155,9 +156,15 @@ def _calibration(entries: dict[str, bytes]) -> Calibration:
     if "calibration/ledger.json" in entries:
         listing = json.loads(entries["calibration/ledger.json"])
         rows = Graph.from_plan(entries["calibration/ledger.plan"]).tensors
+        batches = np.array(listing["batches"], object) if "batches" in listing else None
         fitted = np.array(listing["fitted"], bool)
         ledger = Ledger(
-            tuple(listing["keys"]), rows["inputs"], rows["labels"], fitted, rows.get("times")
+            tuple(listing["keys"]),
+            rows["inputs"],
+            rows["labels"],
+            fitted,
+            rows.get("times"),
+            batches,
         )
     return Calibration(
         Graph.from_plan(entries["calibration/tensors.plan"]).tensors,

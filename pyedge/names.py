@@ -1,6 +1,8 @@
-"""How column names are compared, by every reader and by a Sensor."""
+"""How names of columns and samples are compared, by every reader and by a Sensor."""
 
+import math
 import re
+from typing import Any
 
 _AXIS_NAME = re.compile(r"x?\s*(\d+(?:[.,]\d*)?)\s*(?:nm)?", re.IGNORECASE)
 
@@ -14,3 +16,10 @@ def axis_position(name: object) -> float | None:
     """The wavelength in a header such as `1100`, `1100.0 nm` or `X1100`."""
     match = _AXIS_NAME.fullmatch(str(name).strip())
     return float(match[1].replace(",", ".")) if match else None
+
+
+def id_text(value: Any) -> str:
+    """The same for 7 and 7.0, and empty for a missing value."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value).strip()

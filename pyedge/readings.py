@@ -17,9 +17,10 @@ OUTCOMES = (
     ("uncertain", "more extreme than the calibration samples (Hotelling T2)"),
     ("uncertain", "unlike the calibration samples (Q residual)"),
     ("uncertain", "warm-up: the window is not full yet, after the start or a gap"),
-    ("bad", "the time is missing"),
+    ("bad", "the time or the batch is missing"),
+    ("uncertain", "a missing signal was estimated from the others"),
 )
-NO_TIME = 6
+NO_TIME, ESTIMATED = 6, 7
 _FAULTS = 2
 _STATUSES, _REASONS = (np.array(texts, object) for texts in zip(*OUTCOMES, strict=True))
 
@@ -32,6 +33,8 @@ class Reading(NamedTuple):
     upper: Floats
     status: str
     reason: str
+    phase: int = 0  # of a routed model, from 1; else 0
+    distance: float = 0.0  # from that phase's centroid
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Readings:
     upper: Floats
     status: NDArray[np.object_]
     reason: NDArray[np.object_]
+    phase: Indices
+    distance: Floats
 
     def __len__(self) -> int:
         return len(self.value)
@@ -58,8 +63,23 @@ class Readings:
             column[rows] = getattr(others, name)
 
     @classmethod
-    def of(cls, value: Floats, lower: Floats, upper: Floats, outcomes: Indices) -> "Readings":
-        return cls(value, lower, upper, _STATUSES[outcomes], _REASONS[outcomes])
+    def of(
+        cls,
+        value: Floats,
+        lower: Floats,
+        upper: Floats,
+        outcomes: Indices,
+        route: Floats | None = None,
+    ) -> "Readings":
+        """`route` is [rows, 2], the engine's phase and distance, or has no columns."""
+        if route is None or not route.shape[1]:
+            phase, distance = np.zeros(len(value), np.int32), np.zeros(len(value), np.float32)
+        else:
+            phase, distance = (
+                np.nan_to_num(route[:, 0] + 1).astype(np.int32),
+                np.nan_to_num(route[:, 1]),
+            )
+        return cls(value, lower, upper, _STATUSES[outcomes], _REASONS[outcomes], phase, distance)
 
     @classmethod
     def empty(cls, rows: int, targets: int, outcome: int) -> "Readings":
@@ -68,6 +88,6 @@ class Readings:
 
     @classmethod
     def from_engine(cls, value: Floats, qualified: Floats, faults: NDArray[np.uint8]) -> "Readings":
-        targets, over = value.shape[1], qualified[:, -1]
+        targets, over = value.shape[1], qualified[:, 2 * value.shape[1]]
         outcomes = np.where(over > 0, over + _FAULTS, faults).astype(np.intp)
-        return cls.of(value, qualified[:, :targets], qualified[:, targets:-1], outcomes)
+        return cls.of(value, qualified[:, :targets], qualified[:, targets : 2 * targets], outcomes)

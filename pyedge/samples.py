@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pyedge import _core
-from pyedge.arrays import Floats, Indices, Mask, evenly
+from pyedge.arrays import Floats, Indices, Mask, Names, Tensors, evenly
 from pyedge.errors import InputError
 from pyedge.ledger import MAX_LABELLED, sample_keys
 from pyedge.schema import Schema
-from pyedge.series.timing import in_time_order
+from pyedge.series.bridging import BRIDGED, absent_signals, bridge
+from pyedge.series.timing import runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Samples:
     ids: Sequence[Any] | None  # an entry is None for a row without one
     rows: Indices  # where each stood in the caller's data, from zero
     times: Floats | None = None  # for a series
+    batches: Names | None = None
 
     @classmethod
     def of(
@@ -31,11 +33,12 @@ class Samples:
         labels: Floats,
         ids: Sequence[Any] | None = None,
         times: Floats | None = None,
+        batches: Names | None = None,
     ) -> "Samples":
         if ids is not None and len(ids) != len(inputs):
             raise InputError(f"there are {len(ids)} ids for {len(inputs)} rows. Give one for each.")
         names = None if ids is None else list(ids)
-        return cls(schema, inputs, labels, names, np.arange(len(inputs)), times)
+        return cls(schema, inputs, labels, names, np.arange(len(inputs)), times, batches)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -60,17 +63,22 @@ class Samples:
             numbers[key] = numbers[content] = groups[-1]
         return np.unique(groups, return_inverse=True)[1]
 
+    @property
+    def runs(self) -> list[Indices]:
+        assert self.times is not None
+        return runs(self.times, self.batches)
+
     def folds(self, count: int, seed: int) -> list[Mask]:
-        return folds(
-            self.labels, count, seed, self.schema, None if self.schema.timing else self.groups
-        )
+        groups = batch_groups(self.batches, self.labels) if self.schema.timing else self.groups
+        return folds(self.labels, count, seed, self.schema, groups)
 
     def take(self, chosen: Mask | Indices) -> "Samples":
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         ids = None if self.ids is None else [self.ids[row] for row in rows.tolist()]
         times = None if self.times is None else self.times[rows]
+        batches = None if self.batches is None else self.batches[rows]
         return Samples(
-            self.schema, self.inputs[rows], self.labels[rows], ids, self.rows[rows], times
+            self.schema, self.inputs[rows], self.labels[rows], ids, self.rows[rows], times, batches
         )
 
     def name(self, row: int) -> str:
@@ -89,20 +97,39 @@ class Samples:
         timing = self.schema.timing
         if timing is None:
             return self
-        assert self.times is not None
-        order = in_time_order(self.times)
-        times, inputs = self.times[order], self.inputs[order]
+        parts = self.runs or [np.empty(0, np.intp)]
+        order = np.concatenate(parts)
 
-        def cut(wanted: Mask) -> tuple[Floats, Indices]:
-            sizes = timing.history, inputs.shape[1], timing.period, timing.max_gap
-            return _core.Windower(*sizes).cut(times, inputs, wanted)
+        def cut(wanted: Mask) -> list[Any]:
+            assert self.times is not None
+            sizes = timing.history, self.inputs.shape[1], timing.period, timing.max_gap
+            pieces = [
+                _core.Windower(*sizes).cut(self.times[p], self.inputs[p], wanted[p]) for p in parts
+            ]
+            return [np.concatenate(piece) for piece in zip(*pieces, strict=True)]
 
-        wanted = np.zeros(len(order), bool)
+        wanted = np.zeros(len(self), bool)
         whole, labelled = cut(wanted)[1] == 0, self.labelled[order]
         for kind, most in ((labelled, MAX_LABELLED), (~labelled, unlabelled)):
-            rows = np.flatnonzero(whole & kind)
+            rows = order[whole & kind]
             wanted[rows[evenly(len(rows), most)]] = True
-        return replace(self.take(order[wanted]), inputs=cut(wanted)[0])
+        return replace(self.take(order[wanted[order]]), inputs=cut(wanted)[0])
+
+    def bridged(self, summaries: Tensors) -> "Samples":
+        """With estimates for signals that a model can do without, or that a whole batch lacks."""
+        if BRIDGED not in summaries or not self.runs:
+            return self
+        signals = (summaries[BRIDGED] > 0) | absent_signals(self.inputs, self.runs)
+        return replace(self, inputs=bridge(self.inputs, signals, summaries)[0])
+
+
+def batch_groups(batches: Names | None, labels: Floats) -> Indices | None:
+    """A number for each row's batch, if whole batches can be held out with enough left to fit."""
+    if batches is None:
+        return None
+    groups, known = np.unique(batches.astype(str), return_inverse=True)[1], np.isfinite(labels)
+    left = [known[groups != group].sum(axis=0)[known.any(axis=0)] for group in np.unique(groups)]
+    return groups if np.min(left, initial=3) >= 3 else None
 
 
 def folds(
@@ -110,7 +137,7 @@ def folds(
 ) -> list[Mask]:
     """The labelled rows that each fold holds out.
 
-    A series is cut into stretches of time, since neighbours would vouch for each other.
+    A series is cut into stretches of time, or whole batches: neighbours would vouch for each other.
     """
     labelled = np.isfinite(labels).any(axis=1)
     groups = np.arange(len(labels)) if groups is None else groups

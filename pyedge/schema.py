@@ -1,15 +1,15 @@
 """What a model's columns are, and lining up a caller's data with them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pyedge.arrays import Floats, as_numbers
+from pyedge.arrays import Floats, Names, as_numbers
 from pyedge.errors import InputError
-from pyedge.names import axis_position, name_key
+from pyedge.names import axis_position, id_text, name_key
 from pyedge.resampling import resample
 from pyedge.series.timing import Timing, moments
 
@@ -21,10 +21,13 @@ class Schema:
     axis: tuple[float, ...] = ()  # for spectra: the wavelengths of the first inputs, ascending
     id: str | None = None
     units: Mapping[str, str] = field(default_factory=dict)
-    timing: Timing | None = None  # for a series
+    timing: Timing | None = None  # for a series, and for batches
+    batch: str | None = None
 
     @property
     def kind(self) -> str:
+        if self.batch is not None:
+            return "batches"
         return "spectra" if self.axis else "series" if self.timing else "table"
 
     @property
@@ -112,6 +115,17 @@ class Schema:
                 f"there are {times.size} times for {rows} rows. Give one for each row."
             )
         return times
+
+    def batches_in(self, data: Any, batch: Any, rows: int) -> Names | None:
+        """Each row's batch: `batch`, which may be one name for all, or a DataFrame's column."""
+        if batch is None and self.batch is not None:
+            batch = replace(self, id=self.batch).ids_in(data)
+        if batch is None:
+            return None
+        names = [batch] * rows if np.ndim(batch) == 0 else list(batch)
+        if len(names) != rows:
+            raise InputError(f"there are {len(names)} batch names for {rows} rows. Give one each.")
+        return np.array([id_text(name) or None for name in names], object)
 
     def ids_in(self, data: Any) -> Sequence[Any] | None:
         if self.id is None or not hasattr(data, "columns"):

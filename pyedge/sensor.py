@@ -16,7 +16,9 @@ from pyedge.model import Model
 from pyedge.model_file import DAMAGE, damaged, read_model, write_model
 from pyedge.readings import Readings
 from pyedge.samples import Samples
+from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.stream import Stream
+from pyedge.series.timing import runs
 
 if TYPE_CHECKING:
     from pyedge.recalibration.report import Report
@@ -33,7 +35,10 @@ class Sensor:
         self.targets = list(model.schema.targets)
         self._timing = model.schema.timing
         self._values = make_program(model, self.backend, [OUTPUT])
-        self._try_values = self._values.try_one
+        # Without a window, a series' values are each row's own unless lab values or gaps come in.
+        is_plain = self._timing is None or self._timing.history == 1
+        quick = self._values.try_one if self._timing is None else self._values.try_sound
+        self._try_values = quick if is_plain else lambda _: None
         self._qualified = make_program(model, self.backend, [OUTPUT, QUALIFIED])
 
     def __repr__(self) -> str:
@@ -50,16 +55,16 @@ class Sensor:
         X is [rows, inputs], one row, or a DataFrame, which is matched by name and resampled if its
         wavelengths differ. Contiguous float32 is fastest.
 
-        For a series, `time` and the lab values `labs` are X's columns of those names unless given.
-        Rows without times are one period apart. A lab value helps only later rows, once the
-        model's lab delay has passed.
+        For a series, `time`, `batch` and the lab values `labs` are X's columns of those names
+        unless given. Rows without times are one period apart. A lab value helps only later rows,
+        once the model's lab delay has passed.
         """
+        values = self._try_values(X) if labs is None and time is None and batch is None else None
+        if values is not None:
+            return values
         if self._timing is not None:
             return self.assess(X, time=time, batch=batch, labs=labs).value
-        values = self._try_values(X)
-        if values is None:
-            return self._values.run([self.model.schema.align(X)])[0][0]
-        return values
+        return self._values.run([self.model.schema.align(X)])[0][0]
 
     def assess(
         self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None, labs: Any = None
@@ -71,7 +76,9 @@ class Sensor:
             (value, qualified), faults = self._qualified.run([x])
             return Readings.from_engine(value, qualified, faults)
         labs = schema.labs_in(X) if labs is None else schema.align_labels(labs, len(x))
-        return self.stream().run(self._times(X, time, batch, len(x)), x, labs)
+        return self.stream().run(
+            schema.times_in(X, time, len(x)), x, labs, schema.batches_in(X, batch, len(x))
+        )
 
     def stream(self, state: bytes | StrPath | None = None) -> Stream:
         """A new stream, or one that carries on from another's `state()` or saved file."""
@@ -80,17 +87,26 @@ class Sensor:
             stream.restore(state)
         return stream
 
-    def export_inputs(self, X: Any, *, time: Any = None, labs: Any = None) -> dict[str, Floats]:
+    def export_inputs(
+        self, X: Any, *, time: Any = None, batch: Any = None, labs: Any = None
+    ) -> dict[str, Floats]:
         """What the exported ONNX and TFLite files take, by name, to give `predict`'s values."""
-        x = self.model.schema.align(X)
-        if (timing := self._timing) is None:
+        schema, timing = self.model.schema, self._timing
+        x = schema.align(X)
+        if BRIDGED in self.model.summaries:
+            x = bridge(x, self.model.summaries[BRIDGED] > 0, self.model.summaries)[0]
+        if timing is None or not self.model.graph.takes_windows:
             return {"input": x}
-        times = self._times(X, time, None, len(x))
-        windows = kernels.windows(x, timing.history, times, timing.period, timing.max_gap)
+        times = schema.times_in(X, time, len(x))
+        windows = np.full((len(x), timing.history, x.shape[1]), np.nan, np.float32)
+        for run in runs(times, schema.batches_in(X, batch, len(x))):
+            windows[run] = kernels.windows(
+                x[run], timing.history, times[run], timing.period, timing.max_gap
+            )
         alone = self._values.run([windows.reshape(len(x), -1)])[0][0]
         return {
             "input": windows,
-            "level": np.nan_to_num(self.predict(X, time=time, labs=labs) - alone),
+            "level": np.nan_to_num(self.predict(X, time=time, batch=batch, labs=labs) - alone),
         }
 
     def recalibrate(
@@ -111,7 +127,7 @@ class Sensor:
         from pyedge.recalibration.policy import recalibrate
 
         schema = self.model.schema
-        x, times = schema.align(X), None
+        x, times, batches = schema.align(X), None, None
         if y is None and not hasattr(X, "columns"):
             raise InputError("recalibrate needs lab values: pass y, or a DataFrame that has them.")
         labels = schema.align_labels(X if y is None else y, len(x))
@@ -119,15 +135,13 @@ class Sensor:
             # Rows without times come after all that the ledger holds.
             ledger = self.model.calibration.ledger
             end = 0 if ledger is None or ledger.times is None else ledger.times[-1]
-            times = self._times(X, time, batch, len(x), end + self._timing.period)
-        samples = Samples.of(schema, x, labels, schema.ids_in(X) if ids is None else ids, times)
+            times = schema.times_in(X, time, len(x), end + self._timing.period)
+            batches = schema.batches_in(X, batch, len(x))
+        samples = Samples.of(
+            schema, x, labels, schema.ids_in(X) if ids is None else ids, times, batches
+        )
         model, report = recalibrate(self.model, samples, settings)
         return Recalibration(Sensor(model, self.backend), report.accepted, report)
-
-    def _times(self, X: Any, time: Any, batch: Any, rows: int, start: float = 0) -> Floats:
-        if batch is not None:
-            raise InputError("this model follows one series, not batches. Pass each batch alone.")
-        return self.model.schema.times_in(X, time, rows, start)
 
     def save(self, path: StrPath) -> None:
         write_model(self.model, path)

@@ -66,7 +66,7 @@ def simulated_readings(model: Model, rows: int) -> Floats:
 def usual_call(sensor: Sensor, rows: int) -> Callable[[Floats], object]:
     """`predict`, or for one reading of a series, a stream's `push`."""
     timing = sensor.model.schema.timing
-    if timing is None or rows > 1:
+    if timing is None or timing.history == 1 or rows > 1:
         return sensor.predict
     push, times = sensor.stream().push, count(0.0, timing.period)
     return lambda x: push(next(times), x[0])

@@ -42,6 +42,14 @@ def seed_plans():
         )
         .then("qualify", "q", "qualify", ["fc", "d"], half_width=[1, 1], limits=[1, 1])
     )
+    routed = Graph.with_input(3).then(
+        "route", "r", "route", [INPUT], {"soft": 0}, centroids=np.eye(2, 3)
+    )
+    for name in "ab":
+        routed = routed.then(
+            "dense", name, "head", [INPUT], {"activation": 2}, **layer(random, 2, 3)
+        )
+    graphs["routed"] = (routed.then("mix", "m", "route", ["r", "a", "b"]), ["a"])
     graphs["prepared"] = (prepared, ["fc"])
     return {
         f"{name}-{len(int8)}": with_precision(graph, int8).plan

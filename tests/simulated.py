@@ -58,3 +58,31 @@ def process_error(sensor, seed, every=10, other_line=False):
     truth = process(2000, seed, 1, other_line)["brix"].to_numpy()
     values = sensor.predict(process(2000, seed, every, other_line))[:, 0]
     return np.sqrt(np.mean((values - truth)[100:] ** 2))
+
+
+FERMENTER = ["feed", "base", "oxygen", "off_gas"]
+
+
+def batches(names, seed, strain=1.0, every=8):
+    """Simulated fed batches: growth, then feeding, then a plateau. `strain` scales the yield."""
+    random, parts = np.random.default_rng(seed), []
+    for name in names:
+        hours = np.arange(0, 30, 0.25)
+        age, size = hours * random.uniform(0.9, 1.1), random.uniform(0.9, 1.1)
+        grown = size * 20 / (1 + np.exp(-(age - 14) / 3))
+        rate = np.gradient(grown, hours)
+        feed = np.clip(age - 8, 0, 14) * 5
+        x = np.c_[feed, grown**2 / 40, 90 - 25 * rate, 0.5 + rate]
+        part = pd.DataFrame(
+            x + random.normal(0, [0.3, 0.03, 0.5, 0.02], x.shape), columns=FERMENTER
+        )
+        biomass = strain * grown + random.normal(0, 0.1, len(hours))
+        part["biomass"] = np.where(np.arange(len(hours)) % every == 0, biomass, np.nan)
+        parts.append(part.assign(batch=name, hours=hours))
+    return pd.concat(parts, ignore_index=True)
+
+
+def batch_error(sensor, strain=1.0):
+    data = batches("XYZ", 99, strain, every=1)
+    values = sensor.predict(data.drop(columns="biomass"))[:, 0]
+    return np.sqrt(np.mean((values - data["biomass"]) ** 2))

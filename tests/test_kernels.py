@@ -25,7 +25,7 @@ def test_mmd_and_its_gradients_agree_with_the_formula(seed, n, m, width, bandwid
     a, b = (torch.tensor(rows, dtype=torch.float64, requires_grad=True) for rows in (x, y))
     expected = direct_mmd(a, b, bandwidths)
     assert value == pytest.approx(expected.item(), rel=1e-4, abs=1e-5)
-    assert kernels.mmd(x, y, kind, bandwidths) == value
+    assert kernels.mmd(x, y, kind, bandwidths) == pytest.approx(value, rel=1e-4, abs=1e-5)
     for found, wanted in zip(gradients, torch.autograd.grad(expected, (a, b)), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-5)
 

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 #include <optional>
 
@@ -21,7 +22,9 @@ void run(const Program& program, size_t rows, const float* const* inputs, float*
 }
 
 // The quick way in, for one input and one output. Gives None for anything but a contiguous float32
-// matrix of the right width, so that Python need not check first.
+// matrix of the right width, so that Python need not check first. With kOnlySound, also if any row
+// has no result.
+template <bool kOnlySound>
 py::object try_one(const Program& program, py::handle given) {
   if (program.input_count() != 1 || program.output_count() != 1 || !is_plain_array(given)) {
     return py::none();
@@ -32,6 +35,8 @@ py::object try_one(const Program& program, py::handle given) {
   const float* input = x.data();
   float* output = out.mutable_data();
   run(program, x.shape(0), &input, &output, nullptr);
+  const auto is_nan = [](float value) { return std::isnan(value); };
+  if (kOnlySound && std::any_of(output, output + out.size(), is_nan)) return py::none();
   return std::move(out);
 }
 
@@ -94,7 +99,8 @@ void bind_engine(py::module_& module) {
              const Shape shape = program.output_shape(i);
              return std::pair(shape.positions, shape.channels);
            })
-      .def("try_one", try_one)
+      .def("try_one", try_one<false>)
+      .def("try_sound", try_one<true>)
       .def("run", run_all);
 }
 

@@ -27,6 +27,30 @@ py::tuple mmd(const Array& x_array, const Array& y_array, const std::vector<floa
   return py::make_tuple(value, x_gradient, y_gradient);
 }
 
+py::tuple route(const Array& x_array, const Array& centroid_array, bool with_squares) {
+  const MatrixView x = view(x_array, "x"),
+                   centroids = view(centroid_array, "centroids", -1, x.width);
+  py::array_t<int32_t> nearest(x.rows);
+  Array distance(x.rows), squares = new_matrix(centroids.rows, with_squares ? x.rows : 0);
+  Buffer<float> scratch(static_cast<size_t>(kRoutingRows) * x.width);
+  const Routing task{x.data,
+                     x.width,
+                     x.rows,
+                     x.width,
+                     centroids.data,
+                     centroids.rows,
+                     scratch.data(),
+                     nearest.mutable_data(),
+                     distance.mutable_data(),
+                     with_squares ? squares.mutable_data() : nullptr};
+  const Kernels& kernels = chosen_kernels();
+  {
+    const py::gil_scoped_release release;
+    kernels.route(task);
+  }
+  return py::make_tuple(nearest, distance, squares);
+}
+
 Alignment alignment(const GivenAlignment& given) {
   if (!given) return {};
   const auto& [weight, reference, bandwidths] = *given;
@@ -80,6 +104,7 @@ void bind_learning(py::module_& module) {
   using namespace py::literals;
   using Layers = std::vector<GivenLayer>;
   module.def("mmd", mmd);
+  module.def("route", route);
   py::class_<Optimiser>(module, "Optimiser")
       .def(py::init<bool, float, float>(), "adam"_a, "momentum"_a, "anchor_decay"_a);
   py::class_<Perceptron>(module, "Perceptron")

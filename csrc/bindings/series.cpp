@@ -94,7 +94,8 @@ py::tuple finish(Stream& stream, const Times& times, const ArrayOf<uint8_t>& sta
   const int rows = row_count(times), targets = stream.feedback.targets();
   const MatrixView model = view(values, "values", rows, targets),
                    lab = view(labs, "labs", rows, targets);
-  const MatrixView bounds = view(qualified, "qualified", rows, 2 * targets + 1);
+  const MatrixView bounds = view(qualified, "qualified", rows);
+  if (bounds.width <= 2 * targets) throw py::value_error("qualified is too narrow");
   check_length(states, rows);
   check_length(faults, rows);
   Array results = new_matrix(rows, 3 * targets);
@@ -110,11 +111,15 @@ py::tuple finish(Stream& stream, const Times& times, const ArrayOf<uint8_t>& sta
   return py::make_tuple(results, outcomes, refused);
 }
 
-// Gives None for anything but a contiguous float32 row of the right length.
-py::object try_push(Stream& stream, const Program& program, double time, py::handle given) {
+// Gives None for anything but a contiguous float32 row of the right length, and with
+// `only_complete` for one that holds NaN.
+py::object try_push(Stream& stream, const Program& program, double time, py::handle given,
+                    bool only_complete) {
   if (!is_plain_array(given)) return py::none();
   const auto row = py::reinterpret_borrow<Array>(given);
   if (row.ndim() != 1 || row.size() != stream.windower.signals()) return py::none();
+  const auto is_nan = [](float value) { return std::isnan(value); };
+  if (only_complete && std::any_of(row.data(), row.data() + row.size(), is_nan)) return py::none();
   const py::ssize_t targets = stream.feedback.targets();
   constexpr py::ssize_t kFew = 32;
   float few[3 * kFew];
@@ -126,7 +131,7 @@ py::object try_push(Stream& stream, const Program& program, double time, py::han
     std::copy_n(result + index * targets, targets, values.mutable_data());
     return values;
   };
-  return py::make_tuple(part(0), part(1), part(2), outcome);
+  return py::make_tuple(part(0), part(1), part(2), outcome, stream.phase()[0], stream.phase()[1]);
 }
 
 Times read_labs(const LabFeedback& feedback) {

@@ -15,6 +15,8 @@ class Dense : public Step {
  public:
   explicit Dense(const OpReader& op) : linear_(op, "", op.only_input(), op.activation()) {
     shape = op.checked(linear_.outputs(), 1);
+    shape.is_bounded =
+        op.activation() == Activation::kSigmoid || op.activation() == Activation::kTanh;
   }
 
   size_t scratch_size(int rows) const override { return linear_.scratch_size(rows); }
@@ -68,7 +70,10 @@ Linear::Linear(const OpReader& op, const std::string& prefix, Shape input, Activ
 
 Linear::Linear(const OpReader& op, const std::vector<Weights::Part>& parts, Shape input,
                Activation activation)
-    : kernels_(&op.kernels), inputs_(input.size()), activation_(activation) {
+    : kernels_(&op.kernels),
+      inputs_(input.size()),
+      is_bounded_(input.is_bounded),
+      activation_(activation) {
   const Weights::Part& part = parts[0];
   const bool is_int8 = op.tensor(part.role, {part.count, inputs_}).type == DataType::kInt8;
   if (!is_int8 && parts.size() == 1 && part.count <= kMaxNarrowOutputs && inputs_ > kPadding) {
@@ -117,7 +122,7 @@ void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept
   const ptrdiff_t stride = padded(groups_ + kPadding);
   bool sparse = false;
   for (int r = 0; r < rows; ++r) {
-    const Range range = kernels_->range(x[r], inputs_);
+    const Range range = is_bounded_ ? Range{1, true} : kernels_->range(x[r], inputs_);
     const float gain = int8_gain(range.peak);
     sparse = rows == 1 && !range.has_negative;
     scales[r] = 1.0f / gain;

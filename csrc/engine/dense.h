@@ -23,6 +23,7 @@ class Linear {
 
   const Kernels* kernels_ = nullptr;
   int inputs_ = 0, outputs_ = 0;
+  bool is_bounded_ = false;
   int spacing_ = 0, groups_ = 0;  // of int8 inputs
   Activation activation_ = Activation::kNone;
   Weights weights_;

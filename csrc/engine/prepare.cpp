@@ -8,6 +8,7 @@ class Standardise : public Step {
  public:
   explicit Standardise(const OpReader& op) : kernels_(op.kernels) {
     shape = op.only_input();
+    shape.is_bounded = false;
     centre_ = op.floats("centre", {shape.size()});
     gain_ = op.floats("gain", {shape.size()});
   }
@@ -28,6 +29,7 @@ class Scatter : public Step {
  public:
   explicit Scatter(const OpReader& op) : kernels_(op.kernels) {
     shape = op.only_input();
+    shape.is_bounded = false;
     may_give_nan = true;
     if (!op.has("projection")) return;
     projection_ = op.floats("projection", {shape.size()});

@@ -20,6 +20,8 @@ StepPointer make_step(const Op& op, const OpReader& reader) {
       {"conv", make_conv},
       {"conv2d", make_conv2d},
       {"mean", make_mean},
+      {"route", make_route},
+      {"mix", make_mix},
       {"separable", make_separable},
       {"distance", make_distance},
       {"qualify", make_qualify},
@@ -91,6 +93,7 @@ Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
   std::map<std::string, Node> nodes = build_nodes(plan, ops_toward(plan, {}, ends), kernels);
 
   std::map<std::string, int> places;
+  std::vector<size_t> mixes;
   for (const std::string& name : inputs) {
     inputs_.push_back(places[name] = add_value(named(nodes, name).shape));
   }
@@ -101,8 +104,10 @@ Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
     for (const std::string& input : node.inputs) call.inputs.push_back(named(places, input));
     call.output = places[op->name] = add_value(node.shape);
     calls_.push_back(std::move(call));
+    if (op->kind == "mix") mixes.push_back(calls_.size() - 1);
   }
   for (const std::string& name : outputs) outputs_.push_back(named(places, name));
+  for (size_t mix : mixes) make_conditional(mix);
   if (outputs_.empty()) throw PlanError("no value was asked for");
 
   block_rows_ =
@@ -111,6 +116,25 @@ Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
     scratch_size_ = std::max(scratch_size_, call.step->scratch_size(block_rows_));
   }
   idle_ = make_workspace();
+}
+
+void Program::make_conditional(size_t mix) {
+  std::vector<int> readers(values_.size());
+  for (int output : outputs_) ++readers[output];
+  for (const Call& call : calls_) {
+    for (int input : call.inputs) ++readers[input];
+  }
+  const int route = calls_[mix].inputs[0];
+  for (size_t k = 1; k < calls_[mix].inputs.size(); ++k) {
+    int value = calls_[mix].inputs[k];
+    // Values are numbered in the order that they are made, so these come after the route.
+    for (size_t i = mix; i-- > 0 && value > route && readers[value] == 1;) {
+      if (calls_[i].output != value) continue;
+      calls_[i].route = route;
+      calls_[i].share = static_cast<int>(k) - 1;
+      value = calls_[i].inputs[0];
+    }
+  }
 }
 
 int Program::add_value(Shape shape) {
@@ -173,6 +197,11 @@ void Program::run_block(Workspace& space, size_t first, int rows, const float* c
   }
   for (size_t i = 0; i < calls_.size(); ++i) {
     const Call& call = calls_[i];
+    if (call.route >= 0) {
+      int r = 0;
+      while (r < rows && space.values[call.route][r][call.share] == 0) ++r;
+      if (r == rows) continue;
+    }
     call.step->run({rows, space.arguments[i].data(), space.values[call.output], space.scratch});
     if (call.step->may_give_nan) check(call.output, Fault::kNoResult);
   }

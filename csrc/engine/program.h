@@ -39,6 +39,7 @@ class Program {
     StepPointer step;
     std::vector<int> inputs;
     int output;
+    int route = -1, share = 0;  // if set, it is skipped when no row has that share of that route
   };
   struct Workspace {
     Buffer<float> memory;
@@ -48,6 +49,8 @@ class Program {
     std::unique_ptr<Workspace> next_idle;
   };
 
+  // Marks the calls that serve only one of a mix's inputs.
+  void make_conditional(size_t mix);
   int add_value(Shape shape);
   std::unique_ptr<Workspace> make_workspace() const;
   void run_block(Workspace& space, size_t first, int rows, const float* const* inputs,

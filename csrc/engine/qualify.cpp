@@ -52,16 +52,19 @@ class Distance : public Step {
 };
 
 // From values and distances: the lower bounds, the upper bounds, and then the number, counted from
-// one, of the first distance that is over its limit (zero for none).
+// one, of the first distance that is over its limit (zero for none). With a route
+// as a third input, its phase and distance follow.
 class Qualify : public Step {
  public:
   explicit Qualify(const OpReader& op) {
-    op.require(op.inputs.size() == 2, "takes values and distances");
+    op.require(op.inputs.size() == 2 || (op.inputs.size() == 3 && op.inputs[2].size() > 2),
+               "takes values, distances and perhaps a route");
+    route_size_ = op.inputs.size() == 3 ? op.inputs[2].size() : 0;
     targets_ = op.inputs[0].size();
     distances_ = op.inputs[1].size();
     half_width_ = op.floats("half_width", {targets_});
     limits_ = op.floats("limits", {distances_});
-    shape = op.checked(2 * targets_ + 1, 1);
+    shape = op.checked(2 * targets_ + (route_size_ ? 3 : 1), 1);
   }
 
   void run(const Block& block) const noexcept override {
@@ -77,11 +80,12 @@ class Qualify : public Step {
         if (!(distances[d - 1] <= limits_[d - 1])) over = d;
       }
       out[2 * targets_] = static_cast<float>(over);
+      if (route_size_) std::copy_n(block.inputs[2][r] + route_size_ - 2, 2, out + 2 * targets_ + 1);
     }
   }
 
  private:
-  int targets_, distances_;
+  int targets_, distances_, route_size_;
   Buffer<float> half_width_, limits_;
 };
 

@@ -17,6 +17,7 @@ constexpr int64_t kMaxValueSize = 1 << 22, kMaxWeights = 1 << 27;
 struct Shape {
   int positions = 0;
   int channels = 1;
+  bool is_bounded = false;  // within [-1, 1], so int8 need not look for its range
 
   int size() const { return positions * channels; }
 };
@@ -89,6 +90,8 @@ StepPointer make_mean(const OpReader&);
 StepPointer make_separable(const OpReader&);
 // Takes over the convolution before it, whose result then never leaves the first-level cache.
 StepPointer make_excite_pool(const OpReader&, StepPointer convolution);
+StepPointer make_route(const OpReader&);
+StepPointer make_mix(const OpReader&);
 StepPointer make_distance(const OpReader&);
 StepPointer make_qualify(const OpReader&);
 

@@ -10,7 +10,7 @@ Stream::Stream(Windower windower_in, LabFeedback feedback_in, std::vector<float>
       fed_half_width_(std::move(fed_half_width)),
       window_(windower.length() * windower.signals()),
       values_(feedback.targets()),
-      qualified_(2 * feedback.targets() + 1),
+      qualified_(2 * feedback.targets() + 3),
       none_(3 * feedback.targets(), std::numeric_limits<float>::quiet_NaN()) {
   if (fed_half_width_.size() != values_.size()) throw PlanError("each target needs an interval");
 }
@@ -19,7 +19,8 @@ Outcome Stream::push(const Program& program, double time, const float* row, floa
   if (program.input_count() != 1 || program.output_count() != 2 ||
       static_cast<size_t>(program.input_shape(0).size()) != window_.size() ||
       static_cast<size_t>(program.output_shape(0).size()) != values_.size() ||
-      static_cast<size_t>(program.output_shape(1).size()) != qualified_.size()) {
+      static_cast<size_t>(program.output_shape(1).size()) > qualified_.size() ||
+      program.output_shape(1).size() <= 2 * feedback.targets()) {
     throw PlanError("the program does not fit the stream");
   }
   const WindowState state = windower.push(time, row, window_.data());

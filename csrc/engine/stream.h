@@ -28,6 +28,9 @@ class Stream {
   // result: [3, targets] for value, lower and upper.
   Outcome push(const Program& program, double time, const float* row, float* result);
 
+  // After a push with a routed model: the phase, and the distance from it.
+  const float* phase() const { return &qualified_[qualified_.size() - 2]; }
+
   // The rest of `push`, for callers that cut windows and run the program themselves.
   Outcome finish(double time, WindowState state, Fault fault, const float* values,
                  const float* qualified, float* result) noexcept;

@@ -66,6 +66,20 @@ struct Bin {
   int end;
 };
 
+constexpr int kRoutingRows = 64;
+
+struct Routing {
+  const float* x;  // [rows, width]; never read past its end
+  ptrdiff_t stride, rows;
+  int width;
+  const float* centroids;  // [count, width]
+  int count;
+  float* scratch;    // [width, kRoutingRows]
+  int32_t* nearest;  // [rows]; the first among equals, and -1 for a row that is not finite
+  float* distance;   // [rows], to the nearest
+  float* squares;    // [count, rows], of the distance to each; or null
+};
+
 struct OptimiserStep {
   bool adam;
   float rate;          // for Adam, with the first moment's bias correction
@@ -122,6 +136,8 @@ struct Kernels {
   // its own taps, at taps[t * stride + i].
   void (*filter)(const float* x, int count, int spacing, const float* taps, int length,
                  ptrdiff_t stride, float* out) noexcept;
+
+  void (*route)(const Routing&) noexcept;
 
   // Given dots[j] = a . b_j, returns the sum of weights[j] * k(a, b_j), where k is the mean of
   // exp(-gamma * |a - b|^2). Replaces dots[j] with weights[j] * dk/d|a - b|^2. All padded.

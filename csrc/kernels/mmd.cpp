@@ -3,7 +3,7 @@
 namespace pyedge {
 namespace {
 
-constexpr int kTileRows = 24;
+constexpr int kTileRows = 2 * kPadding;
 
 }  // namespace
 
@@ -26,6 +26,7 @@ Mmd::Mmd(const Kernels& kernels, int max_rows, int width, const std::vector<floa
 
 double Mmd::compute(MatrixView x, MatrixView y, float* x_gradient, float* y_gradient) noexcept {
   gather(x, y);
+  if (!gammas_.empty() && !x_gradient && !y_gradient) return std::max(0.0, rbf_value());
   return std::max(0.0, add_rows(0, x.rows, x_gradient) + add_rows(x.rows, rows_, y_gradient));
 }
 
@@ -84,14 +85,24 @@ double Mmd::add_linear_rows(int begin, int end, float* gradient) noexcept {
   return value / 2;
 }
 
-double Mmd::add_rbf_tile(int begin, int count, float* gradient) noexcept {
+// The kernel is symmetric, so each pair beyond a tile's own square is counted twice.
+double Mmd::rbf_value() noexcept {
+  double value = 0;
+  for (int row = 0; row < rows_; row += kTileRows) {
+    const int end = std::min(row + kTileRows, rows_);
+    value += sum_kernels(row, end - row, row, end);
+    if (end < rows_) value += 2 * sum_kernels(row, end - row, end, rows_);
+  }
+  return value;
+}
+
+double Mmd::sum_kernels(int begin, int count, int first, int last) noexcept {
   const ptrdiff_t columns = padded(rows_);
-  const float* points = &points_[static_cast<size_t>(begin) * stride_];
   FloatProduct dots;
   dots.rows = count;
-  dots.width = padded(rows_);
-  dots.left = {points, stride_, width_};
-  dots.right = columns_.data();
+  dots.width = padded(last - first);
+  dots.left = {&points_[static_cast<size_t>(begin) * stride_], stride_, width_};
+  dots.right = &columns_[first];
   dots.right_stride = dots.out_stride = columns;
   dots.out = tile_.data();
   kernels_->multiply(dots);
@@ -99,9 +110,16 @@ double Mmd::add_rbf_tile(int begin, int count, float* gradient) noexcept {
   double value = 0;
   for (int r = 0; r < count; ++r) {
     value += static_cast<double>(weights_[begin + r]) *
-             kernels_->rbf_row(&tile_[r * columns], rows_, norms_[begin + r], norms_.data(),
-                               weights_.data(), gammas_.data(), static_cast<int>(gammas_.size()));
+             kernels_->rbf_row(&tile_[r * columns], last - first, norms_[begin + r], &norms_[first],
+                               &weights_[first], gammas_.data(), static_cast<int>(gammas_.size()));
   }
+  return value;
+}
+
+double Mmd::add_rbf_tile(int begin, int count, float* gradient) noexcept {
+  const ptrdiff_t columns = padded(rows_);
+  const float* points = &points_[static_cast<size_t>(begin) * stride_];
+  const double value = sum_kernels(begin, count, 0, rows_);
   if (!gradient) return value;
 
   // The gradient is 4 w_i * sum_j slope_ij (z_i - z_j); the column of ones gives sum_j slope_ij.

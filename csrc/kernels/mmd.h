@@ -25,6 +25,9 @@ class Mmd {
   double add_rows(int begin, int end, float* gradient) noexcept;
   double add_linear_rows(int begin, int end, float* gradient) noexcept;
   double add_rbf_tile(int begin, int count, float* gradient) noexcept;
+  double rbf_value() noexcept;
+  // Over `count` rows from `begin` and the rows [first, last). Leaves the slopes in tile_.
+  double sum_kernels(int begin, int count, int first, int last) noexcept;
 
   const Kernels* kernels_;
   int width_, stride_, rows_ = 0;

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set.
 #include "kernels/learning-inl.h"
 #include "kernels/positions-inl.h"
+#include "kernels/routing-inl.h"
 #include "kernels/spectral-inl.h"
 
 namespace pyedge::PYEDGE_ISA {
@@ -23,6 +24,7 @@ extern const Kernels kKernels = {
     standardise,
     remove_scatter,
     filter,
+    route,
     rbf_row,
     activation_gradient,
     optimise,

@@ -55,6 +55,10 @@ class Builder(ABC):
         """A vector: of a map's channels over its positions, or of a vector's one mean."""
 
     @abstractmethod
+    def mark_least(self, x: Value) -> Value:
+        """One for a vector's first least value, and zero for the others."""
+
+    @abstractmethod
     def slice(self, x: Value, start: int, count: int) -> Value: ...
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -103,6 +104,35 @@ def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     return b.activate(b.dense(both, combine), op.activation)
 
 
+def _route(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    """Only the shares, which is all that a mix reads."""
+    centroids = graph.tensor(op.name, "centroids")
+    count, width = centroids.shape
+    if graph.has(op.name, "pinned"):
+        return b.dense(x, Weights(np.zeros_like(centroids), bias=graph.tensor(op.name, "pinned")))
+    steps = b.dense(
+        x, Weights(np.tile(np.eye(width, dtype=np.float32), (count, 1)), bias=-centroids.ravel())
+    )
+    sums = Weights(
+        np.eye(count, dtype=np.float32).repeat(width, 1), bias=np.full(count, 1e-12, np.float32)
+    )
+    squares = b.dense(b.arithmetic("multiply", steps, steps), sums)
+    if not op.attributes["soft"]:
+        return b.mark_least(squares)
+    nearness = b.arithmetic("divide", b.arithmetic("divide", squares, squares), squares)
+    nearness = b.arithmetic("multiply", nearness, nearness)
+    return b.arithmetic(
+        "divide", nearness, b.dense(nearness, Weights(np.ones((1, count), np.float32)))
+    )
+
+
+def _mix(b: Builder, graph: Graph, op: Op, shares: Value, *values: Value) -> Value:
+    parts = (
+        b.arithmetic("multiply", value, b.slice(shares, k, 1)) for k, value in enumerate(values)
+    )
+    return reduce(partial(b.arithmetic, "add"), parts)
+
+
 def _is_non_negative(graph: Graph, op: Op) -> bool:
     if op.kind == "excite_pool":
         return _is_non_negative(graph, graph.op(op.inputs[0]))
@@ -178,6 +208,8 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "conv": _conv,
     "conv2d": _conv2d,
     "mean": _mean,
+    "route": _route,
+    "mix": _mix,
     "separable": _separable,
     "excite_pool": _excite_pool,
 }

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pyedge.arrays import Floats
-from pyedge.graph import Graph
+from pyedge.graph import Activation, Graph, Op
 from pyedge.metrics import rmse
 from pyedge.model import Gate
 from pyedge.runtimes import RUNNERS
@@ -18,6 +18,7 @@ LIMIT = 0.2
 # A difference is itself estimated from few rows, so `auto` stays this far inside the limit.
 _AUTO_SHARE = 0.75
 _MIN_PRODUCTS = 20_000  # with fewer, quantising the inputs costs more time than int8 saves
+_MIN_BOUNDED_PRODUCTS = 4096  # after a sigmoid, no time goes on finding their range
 _ROUNDING = 1e-4  # of a target's spread: what float32 itself can differ by
 
 
@@ -53,13 +54,18 @@ def quantisable_layers(graph: Graph) -> tuple[str, ...]:
     """Network layers that int8 makes faster. Those that see the input directly stay float."""
     return tuple(
         op.name
-        for member in graph.members
+        for whole in graph.members
+        for member in whole.phases or [whole]
         for op in (*member.backbone, *member.head[:-1])
         if op.inputs[0] != member.prepared
         and graph.has(op.name, "weight")
         and graph.tensor(op.name, "weight").shape[1] * np.prod(graph.shape(op.name))
-        >= _MIN_PRODUCTS
+        >= (_MIN_BOUNDED_PRODUCTS if _is_bounded(graph.op(op.inputs[0])) else _MIN_PRODUCTS)
     )
+
+
+def _is_bounded(op: Op) -> bool:
+    return op.attributes.get("activation") in (Activation.SIGMOID, Activation.TANH)
 
 
 def run_gates(validation: Validation, trusted: tuple[str, ...] | None = None) -> dict[str, Gate]:

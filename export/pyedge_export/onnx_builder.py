@@ -77,6 +77,10 @@ class OnnxBuilder(Builder):
             return Value(self._node("ReduceMean", x, axes=[1]), 1)
         return Value(self._node("Flatten", self._node("GlobalAveragePool", x)), x.channels)
 
+    def mark_least(self, x: Value) -> Value:
+        least = self._node("ArgMin", x, axis=1, keepdims=0)
+        return replace(x, handle=self._node("Gather", np.eye(x.channels, dtype=np.float32), least))
+
     def slice(self, x: Value, start: int, count: int) -> Value:
         bounds = (np.array([bound], np.int64) for bound in (start, start + count, 1))
         return Value(self._node("Slice", x, *bounds), count)

@@ -94,6 +94,12 @@ class TfliteBuilder(Builder):
             return self._op("MEAN", [x, _ints(1)], Value(0, 1), "Reducer", keepDims=True)
         return self._op("MEAN", [x, _ints(1, 2)], Value(0, x.channels), "Reducer")
 
+    def mark_least(self, x: Value) -> Value:
+        least = self._op("ARG_MIN", [x, _ints(1)], x, "ArgMin", outputType=tfl.TensorType.INT32)
+        tensor = self._graph.tensors[least.handle]
+        tensor.type, tensor.shape, tensor.shapeSignature = tfl.TensorType.INT32, [1], [-1]
+        return self._op("GATHER", [np.eye(x.channels, dtype=np.float32), least], x, "Gather")
+
     def slice(self, x: Value, start: int, count: int) -> Value:
         return self._op("SLICE", [x, _ints(0, start), _ints(-1, count)], Value(0, count), "Slice")
 

@@ -20,6 +20,9 @@ LabDelay = Annotated[
 TruthPath = Annotated[
     Path | None, typer.Option(help="Lab values to score against, never fed back.")
 ]
+WholeBatch = Annotated[
+    bool, typer.Option("--whole-batch", help="Use only the phase nearest to these rows.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

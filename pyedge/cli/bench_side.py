@@ -16,6 +16,7 @@ from pyedge.cli.arguments import (
     ModelOutput,
     ModelPath,
     Seed,
+    WholeBatch,
     check_output,
 )
 from pyedge.cli.reading import with_read_options
@@ -32,7 +33,7 @@ def _tuning(text: str, *flags: str) -> typer.models.OptionInfo:
 
 
 Tune = Annotated[int | None, _tuning("Search hyperparameters with this many trials.")]
-Sampler = Annotated[str | None, _tuning("For --tune: tpe (Optuna's default) or random.")]
+Sampler = Annotated[str | None, _tuning("For --tune: tpe, random, firefly or plain-firefly.")]
 
 
 @with_read_options
@@ -45,6 +46,7 @@ def train(
     time: Annotated[
         str | None, typer.Option(help="The time column, which makes it a series.")
     ] = None,
+    batch: Annotated[str | None, typer.Option(help="The column of batch names.")] = None,
     labels: LabelsPath = None,
     lab_delay: LabDelay = None,
     inputs: Annotated[
@@ -56,13 +58,15 @@ def train(
     wavelengths: Annotated[
         str | None, typer.Option("--range", metavar="LOW:HIGH", help="Use only these wavelengths.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, inception, cnn, resnet or pls.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help="auto, inception, cnn, resnet, local or pls.")
+    ] = "auto",
     seed: Seed = 0,
     keep_outliers: Annotated[
         bool, _tuning("Train on the samples that screening names, too.", "--keep-outliers")
     ] = False,
     preset: Annotated[
-        str | None, _tuning("The paper's settings: corn, tablet or sugarcane.")
+        str | None, _tuning("The paper's settings: corn, tablet, sugarcane or pichia.")
     ] = None,
     preprocess: Annotated[
         str | None, _tuning("none, or snv, msc, smooth, d1, d2 joined as in snv+d1:15.")
@@ -70,12 +74,17 @@ def train(
     split: Annotated[str | None, _tuning("Validation rows: random, kennard-stone or spxy.")] = None,
     epochs: Annotated[int | None, _tuning("The most epochs to train a network.")] = None,
     components: Annotated[int | None, _tuning("PLS components; else cross-validated.")] = None,
-    window: Annotated[int | None, _tuning("Readings in a window; else cross-validated.")] = None,
+    window: Annotated[int | None, _tuning("Readings in a window; for batches, to average.")] = None,
     detrend: Annotated[
         str | None, _tuning("Take the moving average off: none, signals, lab or both.")
     ] = None,
     adversarial_weight: Annotated[
         float | None, _tuning("Of resnet's adversarial loss; 0 for none.")
+    ] = None,
+    phases: Annotated[str | None, _tuning("Of a batch: elbow, davies-bouldin or a number.")] = None,
+    routing: Annotated[str | None, _tuning("Among phases: auto, hard or soft.")] = None,
+    explained: Annotated[
+        float | None, _tuning("The share of variance that local's PCA keeps.")
     ] = None,
     tune: Tune = None,
     sampler: Sampler = None,
@@ -89,7 +98,7 @@ def train(
     from pyedge_training.train import train as train_model
 
     check_output(output, labels, *data)
-    reading = replace(reading, id=id_column, time=time, targets=tuple(target))
+    reading = replace(reading, id=id_column, time=time, batch=batch, targets=tuple(target))
     samples = read_training_data(data, reading, labels, inputs or [], wavelengths, lab_delay)
     schema = samples.schema
     tuning = Tuning(
@@ -103,6 +112,9 @@ def train(
         adversarial_weight,
         tune,
         sampler,
+        phases,
+        routing,
+        explained,
     )
     recipe = recipe_for(method, schema, tuning)
     print(
@@ -112,7 +124,10 @@ def train(
     print(f"Targets: {', '.join(schema.targets)}." + (f" Id: {schema.id}." if schema.id else ""))
     if timing := schema.timing:
         step = timing.in_words(timing.period)
-        print(f"Time: {timing.column}, a reading every {step}. Lab delay: {timing.delay_in_words}.")
+        if samples.batches is not None:
+            print(f"Batches: {len(samples.runs)}, named by {schema.batch}.")
+        clock = timing.column or "the order of rows"
+        print(f"Time: {clock}, a reading every {step}. Lab delay: {timing.delay_in_words}.")
     training = train_model(samples, recipe, seed, keep_outliers, sys.stderr.isatty())
     model = training.model
     write_model(model, output)
@@ -151,6 +166,7 @@ def transfer(
     seed: Seed = 0,
     tune: Tune = None,
     sampler: Sampler = None,
+    whole_batch: WholeBatch = False,
 ) -> None:
     """Move a model to a new instrument or line, keeping the old one unless the result is better."""
     from pyedge.cli.loading import read_for, samples_of
@@ -167,7 +183,9 @@ def transfer(
         table.require(id_column)
     target = samples_of(table, schema, labelled=strategy.lower() not in ("1", "ds", "pds"))
     earlier = samples_of(read_for(schema, [source], reading), schema, False) if source else None
-    new, report = transfer_model(old, target, earlier, strategy, seed, sys.stderr.isatty(), search)
+    new, report = transfer_model(
+        old, target, earlier, strategy, seed, sys.stderr.isatty(), search, whole_batch
+    )
     write_model(new, output)
     print(report)
     print(f"Wrote {output}.")

@@ -21,6 +21,7 @@ from pyedge.cli.arguments import (
     ModelPath,
     Seed,
     TruthPath,
+    WholeBatch,
     check_output,
 )
 from pyedge.cli.reading import with_read_options
@@ -53,7 +54,7 @@ def predict(
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
         for index, table in enumerate(chunks_for(schema, data, reading, labels)):
             readings = assess(table)
-            write_predictions(file, table, schema, readings, header=index == 0)
+            write_predictions(file, table, sensor.model, readings, header=index == 0)
             counts.update(readings.status)
     if output:
         print(f"Wrote {output}: {statuses_in_words(counts)}.", file=sys.stderr)
@@ -71,8 +72,9 @@ def evaluate(
     backend: Backend = "auto",
 ) -> None:
     """Score a model against lab values: RMSEP, bias, SEP, slope, R2, MAE, MAPE and RPD."""
-    from pyedge.cli.loading import assessor, read_for, truth_for
+    from pyedge.cli.loading import assessor, read_for, samples_of, truth_for
     from pyedge.evaluation import Evaluation
+    from pyedge.series.replay import Replay
     from pyedge.tables import score_grid
 
     check_output(report, model, truth, labels, *data)
@@ -88,10 +90,14 @@ def evaluate(
             f"{' or '.join(schema.targets)}. Add those values, or give them with --truth."
         )
     if report:
-        from pyedge_export.report.pages import evaluation_page
+        from pyedge_export.report.pages import batch_section, evaluation_page
 
+        more = []
+        if schema.batch:
+            replay = Replay.of(sensor, samples_of(table, schema, False), evaluation.labels)
+            more.append(batch_section(sensor.model, replay))
         page = evaluation_page(
-            sensor.model, {data[0].name: evaluation}, f"Evaluation of {model.name}"
+            sensor.model, {data[0].name: evaluation}, f"Evaluation of {model.name}", more
         )
         write_bytes(report, page.encode())
     if as_json:
@@ -116,6 +122,7 @@ def recalibrate(
     alignment: Annotated[
         str, typer.Option(help="bda, adversarial or none; auto goes by the kind of data.")
     ] = "auto",
+    whole_batch: WholeBatch = False,
     seed: Seed = 0,
 ) -> None:
     """Refit the head from a few lab values, keeping the old calibration unless that is better."""
@@ -123,7 +130,14 @@ def recalibrate(
     from pyedge.recalibration import HeadSettings
 
     check_output(output, labels, *data)
-    settings = HeadSettings(tuple(layer) if layer else None, alignment, None, optimiser, seed=seed)
+    settings = HeadSettings(
+        tuple(layer) if layer else None,
+        alignment,
+        None,
+        optimiser,
+        seed=seed,
+        whole_batch=whole_batch,
+    )
     sensor = pyedge.load(model)
     schema = replace(sensor.model.schema, id=id_column or sensor.model.schema.id)
     table = read_for(schema, data, reading, labels)
@@ -131,7 +145,12 @@ def recalibrate(
         table.require(id_column)
     samples = samples_of(table, schema, labelled=True)
     result = sensor.recalibrate(
-        samples.inputs, samples.labels, ids=samples.ids, time=samples.times, settings=settings
+        samples.inputs,
+        samples.labels,
+        ids=samples.ids,
+        time=samples.times,
+        batch=samples.batches,
+        settings=settings,
     )
     result.sensor.save(output)
     print(result.report)

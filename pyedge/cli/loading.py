@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyedge.arrays import Floats
+from pyedge.arrays import Floats, Names
 from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
 from pyedge.files import ReadOptions, Table, read_chunks, read_table
@@ -32,9 +32,12 @@ def chunks_for(
 ) -> Iterator[Table]:
     """Big files come in pieces, unless they must be joined or sorted."""
     options = _with_roles(schema, reading)
-    chunks = iter(()) if labels else read_chunks(paths, options)
+    is_whole = bool(labels or schema.batch)
+    chunks = iter(()) if is_whole else read_chunks(paths, options)
     first = list(islice(chunks, 2))
-    if labels or (schema.timing and first[1:] and not _ascend(schema, read_chunks(paths, options))):
+    if is_whole or (
+        schema.timing and first[1:] and not _ascend(schema, read_chunks(paths, options))
+    ):
         yield read_for(schema, paths, reading, labels)
         return
     shown: set[str] = set()
@@ -48,7 +51,9 @@ def samples_of(table: Table, schema: Schema, labelled: bool) -> Samples:
     """`labelled`: whether a file without any of the targets is an error."""
     inputs, labels = inputs_of(table, schema), labels_of(table, schema, labelled)
     if schema.timing:
-        return Samples.of(schema, inputs, labels, None, times_of(table, schema))
+        return Samples.of(
+            schema, inputs, labels, None, times_of(table, schema), batches_of(table, schema)
+        )
     return Samples.of(schema, inputs, labels, ids_of(table, schema))
 
 
@@ -62,7 +67,10 @@ def assessor(sensor: Sensor) -> Callable[[Table], Readings]:
     def assess(table: Table) -> Readings:
         before = stream.refused_labs
         readings = stream.run(
-            times_of(table, schema), inputs_of(table, schema), labels_of(table, schema, False)
+            times_of(table, schema),
+            inputs_of(table, schema),
+            labels_of(table, schema, False),
+            batches_of(table, schema),
         )
         if refused := stream.refused_labs - before:
             show_notes(
@@ -73,10 +81,16 @@ def assessor(sensor: Sensor) -> Callable[[Table], Readings]:
     return assess
 
 
+def batches_of(table: Table, schema: Schema) -> Names | None:
+    """None if the model has no batches, or the file is one batch with no column to say so."""
+    column = table.find(schema.batch)
+    return replace(schema, batch=column).batches_in(table.frame, None, len(table.frame))
+
+
 def times_of(table: Table, schema: Schema) -> Floats:
     timing = schema.timing
     assert timing is not None
-    if timing.column is None:  # trained from arrays
+    if timing.column is None:  # trained without times
         return timing.period * np.arange(len(table.frame))
     if table.times is None:
         table.require(timing.column)
@@ -125,7 +139,8 @@ def truth_for(table: Table, schema: Schema, path: Path | None, reading: ReadOpti
         return labels_of(table, schema, required=False)
     truth = read_for(schema, [path], reading)
     ids, truth_ids = _keys(table, schema), _keys(truth, schema)
-    if ids is not None and truth_ids is not None and ids != truth_ids:
+    comparable = (table.find(schema.batch) is None) == (truth.find(schema.batch) is None)
+    if comparable and ids is not None and truth_ids is not None and ids != truth_ids:
         rows = {name: row for row, name in enumerate(truth_ids) if name is not None}
         if len(rows) < sum(name is not None for name in truth_ids):
             raise InputError(
@@ -147,6 +162,8 @@ def truth_for(table: Table, schema: Schema, path: Path | None, reading: ReadOpti
 def _keys(table: Table, schema: Schema) -> Sequence[Any] | None:
     if schema.timing is None:
         return ids_of(table, schema)
+    if (batches := batches_of(table, schema)) is not None and table.times is not None:
+        return list(zip(batches, table.times.tolist(), strict=True))
     return (
         None if table.times is None else [None if np.isnan(t) else t for t in table.times.tolist()]
     )
@@ -164,4 +181,6 @@ def _ascend(schema: Schema, tables: Iterator[Table]) -> bool:
 
 def _with_roles(schema: Schema, reading: ReadOptions) -> ReadOptions:
     time = schema.timing.column if schema.timing else None
-    return replace(reading, id=reading.id or schema.id, time=time, targets=schema.targets)
+    return replace(
+        reading, id=reading.id or schema.id, time=time, batch=schema.batch, targets=schema.targets
+    )

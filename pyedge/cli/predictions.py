@@ -5,17 +5,18 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from pyedge.files import Table
+from pyedge.model import Model
 from pyedge.readings import Readings
-from pyedge.schema import Schema
 
 # A spreadsheet would run a cell that starts so, unless the rest is just a number.
 _FORMULA = r"^(?![+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
 
 
 def write_predictions(
-    file: BinaryIO, table: Table, schema: Schema, readings: Readings, header: bool
+    file: BinaryIO, table: Table, model: Model, readings: Readings, header: bool
 ) -> None:
-    roles = (table.time_column, table.find(schema.id) or table.id_column)
+    schema = model.schema
+    roles = (table.time_column, table.find(schema.batch), table.find(schema.id) or table.id_column)
     echoed = [column for column in roles if column in table.frame.columns and column]
     columns: list[tuple[str, pd.Series[Any]]] = [
         (name, _as_text(table.frame[name])) for name in echoed
@@ -24,6 +25,10 @@ def write_predictions(
         parts = {"": readings.value, "_lower": readings.lower, "_upper": readings.upper}
         columns += [(target + end, pd.Series(values[:, index])) for end, values in parts.items()]
     columns += [("status", pd.Series(readings.status)), ("reason", pd.Series(readings.reason))]
+    if any(member.phases for member in model.graph.members):
+        known = readings.phase > 0
+        columns += [("phase", pd.Series(readings.phase, dtype="Int32").where(known))]
+        columns += [("phase_distance", pd.Series(readings.distance).where(known))]
     names = _as_text(pd.Series([name for name, _ in columns])).tolist()
     frame = pd.concat([values for _, values in columns], axis=1, ignore_index=True)
     frame.to_csv(file, header=names if header else False, index=False, lineterminator="\n")

@@ -46,9 +46,8 @@ def replay(
         loaded = replace(loaded, base=replace(loaded.base, schema=schema))
     table = read_for(schema, data, reading, labels)
     rows = samples_of(table, schema, labelled=False)
-    assert rows.times is not None
     scored = truth_for(table, schema, truth, reading)
-    result = Replay.of(pyedge.Sensor(loaded), rows.times, rows.inputs, rows.labels, scored)
+    result = Replay.of(pyedge.Sensor(loaded), rows, scored)
     write_bytes(output, replay_page(loaded, result, f"Replay of {model.name}").encode())
     scores = {target: result.scores(index) for index, target in enumerate(schema.targets)}
     if as_json:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyedge.cli.loading import samples_of
+from pyedge.cli.loading import batches_of, samples_of
 from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
 from pyedge.files import ReadOptions, Table, id_like_columns, read_table
@@ -29,22 +29,25 @@ def read_training_data(
     show_notes(table.notes)
     targets = tuple(dict.fromkeys(map(table.require, reading.targets)))
     id_column = table.require(reading.id) if reading.id else table.id_column
+    batch = table.require(reading.batch) if reading.batch else None
     named = list(dict.fromkeys(map(table.require, inputs)))
-    others = [name for name in (id_column, table.time_column) if name] + [*table.label_columns]
+    others = [name for name in (id_column, batch, table.time_column) if name] + [
+        *table.label_columns
+    ]
     schema = frame_schema(table.frame, targets, table.source, named, others, _range(wavelengths))
     if not schema.axis and not named:
         schema = _without_unfit_inputs(table, schema)
     units = {n: table.units[n] for n in (*schema.inputs, *targets) if n in table.units}
     schema = replace(schema, id=id_column, units=units)
-    if reading.time and not schema.axis:
-        schema = replace(
-            schema,
-            timing=_timing(table, table.time_column or table.require(reading.time), lab_delay),
-        )
+    if (reading.time or batch) and not schema.axis:
+        schema = replace(schema, batch=batch)
+        schema = replace(schema, timing=_timing(table, schema, reading.time, lab_delay))
     elif lab_delay is not None:
         raise InputError("--lab-delay is for a series of process signals. Name its --time column.")
-    elif reading.time:
-        show_notes(["these are spectra, so each is predicted on its own, whatever its time."])
+    elif reading.time or batch:
+        show_notes(
+            ["these are spectra, so each is predicted on its own, whatever its time or batch."]
+        )
     elif table.time_column and not schema.axis:
         show_notes(
             [f"rows are taken one by one. For windows and lab feedback: --time {table.time_column}"]
@@ -59,10 +62,16 @@ def read_training_data(
     return samples_of(table, schema, labelled=True)
 
 
-def _timing(table: Table, column: str, lab_delay: str | None) -> Timing:
-    if table.times is None:
-        raise InputError(f"{table.source} has no times in {column}. Fill them in.")
-    timing = Timing.of(table.times, column, table.dated, table.source)
+def _timing(table: Table, schema: Schema, time: str | None, lab_delay: str | None) -> Timing:
+    if time is None:  # batches whose rows are in order, evenly spaced
+        timing = Timing(None, False, 1.0, 1e300)
+    else:
+        column = table.time_column or table.require(time)
+        if table.times is None:
+            raise InputError(f"{table.source} has no times in {column}. Fill them in.")
+        timing = Timing.of(
+            table.times, column, table.dated, table.source, batches_of(table, schema)
+        )
     return replace(timing, lab_delay=timing.duration(lab_delay or 0))
 
 

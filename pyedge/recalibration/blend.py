@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyedge.arrays import Floats, Tensors
-from pyedge.graph import INPUT, OUTPUT, Graph, named
+from pyedge.graph import OUTPUT, Graph, named
 from pyedge.metrics import rmse, series_error
 
 # A process wanders outside its past, where a network fails worse than a line and than validation
@@ -17,10 +17,13 @@ def blend_shares(held_out: Floats, labels: Floats, graph: Graph) -> Floats:
     Picking the best member on few rows loses to averaging, so a member's share only falls with its
     relative squared error, to the power of the root of the row count.
     """
-    is_series = "signals" in graph.op(INPUT).attributes
+    is_series = graph.takes_windows
     errors = np.array([(series_error if is_series else rmse)(m - labels) for m in held_out]) + 1e-12
     errors[np.isnan(errors)] = 1e12
-    shares = (errors / errors.min(axis=0)) ** (-2 * np.sqrt(np.isfinite(labels).sum(axis=0)))
+    # The rows of a batch err together, so a handful of batches says little about who is better.
+    is_routed = any(member.phases for member in graph.members)
+    counts = 1 if is_routed else np.isfinite(labels).sum(axis=0)
+    shares = (errors / errors.min(axis=0)) ** (-2 * np.sqrt(counts))
     if is_series:
         shares[[not member.is_linear for member in graph.members]] *= _SERIES_NETWORK_ODDS
     return np.asarray(shares / shares.sum(axis=0))

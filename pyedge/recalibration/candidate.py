@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyedge.arrays import Floats, Mask, Tensors
+from pyedge.arrays import Floats, Indices, Mask, Tensors
 from pyedge.graph import OUTPUT, QUALIFIED, Member, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
@@ -30,14 +30,15 @@ class Candidate:
     notes: tuple[str, ...] = ()
 
 
-# From a base, raw inputs, and lab values in the targets' units.
-Refit = Callable[[Base, Floats, Floats], Candidate]
+# From a base, raw inputs, and lab values in the targets' units, and any groups for validation.
+Refit = Callable[[Base, Floats, Floats, Indices | None], Candidate]
 
 
 def refit_members(
     base: Base,
     inputs: Floats,
     labels: Floats,
+    groups: Indices | None,
     settings: HeadSettings,
     update_network: Updater | None = None,
 ) -> Candidate:
@@ -45,10 +46,10 @@ def refit_members(
     members, spread = base.graph.members, base.summaries["target.spread"]
     y = standardised(labels, base.summaries)
     base_errors = base.graph.evaluate(inputs) - labels
-    linear = {m.name: update_linear(base, m, inputs, y) for m in members if m.is_linear}
+    linear = {m.name: update_linear(base, m, inputs, y, groups) for m in members if m.is_linear}
 
     def attempt(update: Updater) -> tuple[list[Update], Floats, Floats]:
-        updates = [linear.get(m.name) or update(base, m, inputs, y) for m in members]
+        updates = [linear.get(m.name) or update(base, m, inputs, y, groups) for m in members]
         held_out = np.array([update.held_out for update in updates])
         shares = blend_shares(held_out, y, base.graph)
         return updates, shares, (blended(held_out, shares) - y) * spread
@@ -121,7 +122,7 @@ def qualified(base: Base, inputs: Floats, candidate: Candidate) -> Candidate:
 def _restored(base: Base, members: tuple[Member, ...], tensors: Tensors, targets: Mask) -> Tensors:
     """The last layers and the combiner, with the base's rows for those targets."""
     restored = {}
-    for layer in (OUTPUT, *(member.output for member in members)):
+    for layer in (OUTPUT, *(end.output for member in members for end in member.phases or [member])):
         for key in (f"{layer}.weight", f"{layer}.bias"):
             restored[key] = tensors[key].copy()
             restored[key][targets] = base.graph.tensors[key][targets]
@@ -131,7 +132,7 @@ def _restored(base: Base, members: tuple[Member, ...], tensors: Tensors, targets
 def _moved_reference(base: Base, member: Member, drawn: Tensors, inputs: Floats) -> Tensors:
     """BDA's reference for when this becomes a base. A few rows give only its new centre."""
     key = f"{member.name}.reference"
-    if len(inputs) >= len(drawn[key]):
+    if key not in drawn or len(inputs) >= len(drawn[key]):
         return drawn
     old = base.summaries[key]
     return {key: old - old.mean(axis=0) + drawn[key].mean(axis=0)}

@@ -6,6 +6,7 @@ import numpy as np
 
 from pyedge.arrays import Floats, evenly
 
+_DRAWS = 48
 _MAX_ROWS = 640  # directions are sought among this many rows, so the cost is linear in the rest
 
 
@@ -34,6 +35,15 @@ def principal_components(rows: Floats, rank: int, centred: bool = True) -> Compo
             scores = x @ directions.T
             directions = _leading(scores.T @ scores, rank)[1].T @ directions
     return Components(centre, directions, x @ directions.T)
+
+
+def gaussian_draws(rows: Floats) -> Floats:
+    """A few made-up rows with the mean and the leading covariance of these."""
+    space = principal_components(rows, _DRAWS // 2)
+    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(space.directions)))
+    # Whitened, so that so few draws have those moments exactly.
+    draws = np.linalg.qr(draws - draws.mean(axis=0))[0] * np.sqrt(_DRAWS)
+    return np.asarray(space.centre + draws * space.scores.std(axis=0) @ space.directions)
 
 
 def _leading(gram: Floats, rank: int) -> tuple[Floats, Floats]:

@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyedge import _core
-from pyedge.arrays import Floats, Mask, Tensors, evenly
+from pyedge.arrays import Floats, Indices, Mask, Tensors, evenly
 from pyedge.errors import InputError
 from pyedge.graph import Activation, Graph, Member, Op, named
 from pyedge.metrics import mean_error, rmse
 from pyedge.model import Base
-from pyedge.recalibration.components import Components, principal_components
+from pyedge.recalibration.components import Components, gaussian_draws, principal_components
 from pyedge.recalibration.limits import recentre
-from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer
+from pyedge.recalibration.phases import summarise_phases, update_phases
+from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer, run_stages
 from pyedge.recalibration.update import FOLDS, Update
 from pyedge.samples import folds
 from pyedge.weights import float_rows, is_int8, stored_rows
@@ -28,8 +29,6 @@ _SPAN = 96
 # A 100-unit layer has 12 spare vector lanes, so this rank costs no time there.
 _CORRECTION_RANK = 12
 _NARROW = 256  # up to this many inputs, a float layer is simply rewritten
-_REFERENCE_ROWS = 48
-_STAGES = (1.0, 1.0, 0.5, 0.25, 0.1, 0.03)  # of the learning rate
 _DECAYS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4)  # strongest first
 _BALANCES = ((0.001, 1.0), (0.01, 1.0), (0.1, 0.1), (0.1, 1.0))  # Eq. 7's lambda 1 and lambda 2
 _ADVERSARIAL = (0.0, 0.02, 0.2)
@@ -80,9 +79,7 @@ class CachedHead:
         batches = -(
             -int((labelled if penalties.adversarial else used).sum()) // settings.batch_size
         )
-        epochs = -(-settings.steps // (len(_STAGES) * batches))
-        for share in _STAGES:
-            trainer.train(x, sums, y, epochs, settings.rate * share)
+        run_stages(trainer, x, sums, y, settings.steps, batches, settings.rate)
         return trainer.head
 
     def tensors(self, fitted: _core.Perceptron, settings: HeadSettings) -> Tensors:
@@ -150,13 +147,22 @@ class CachedHead:
 
 
 def update_head(
-    base: Base, member: Member, inputs: Floats, labels: Floats, settings: HeadSettings
+    base: Base,
+    member: Member,
+    inputs: Floats,
+    labels: Floats,
+    groups: Indices | None,
+    settings: HeadSettings,
 ) -> Update:
-    if not any(_is_trained(member, index, settings) for index in range(len(member.head))):
+    held_out_rows = folds(labels, FOLDS, settings.seed, base.schema, groups)
+    layers = (member.phases or [member])[0]
+    if not any(_is_trained(layers, index, settings) for index in range(len(layers.head))):
         raise InputError(
-            f"the head has layers 0 to {len(member.head) - 1}, and none of {settings.layers} may "
+            f"the head has layers 0 to {len(layers.head) - 1}, and none of {settings.layers} may "
             "be trained. Choose among those."
         )
+    if member.phases:
+        return update_phases(base, member, inputs, labels, held_out_rows, settings)
     is_series = base.schema.timing is not None
     if settings.alignment == "auto":
         settings = replace(settings, alignment="adversarial" if is_series else "bda")
@@ -165,9 +171,7 @@ def update_head(
         recentred = recentre(base.graph, member, inputs)
     base = replace(base, graph=base.graph.with_tensors(recentred))
     head = CachedHead.of(base, member, base.graph.evaluate(inputs, member.features))
-    penalties, held_out = choose_penalties(
-        head, labels, folds(labels, FOLDS, settings.seed, base.schema), settings
-    )
+    penalties, held_out = choose_penalties(head, labels, held_out_rows, settings)
     tensors = head.tensors(
         head.fit(np.ones(len(labels), bool), labels, settings, penalties), settings
     )
@@ -208,13 +212,10 @@ def choose_penalties(
 
 def summarise_head(graph: Graph, member: Member, inputs: Floats) -> Tensors:
     """The reference for BDA: draws from a Gaussian fitted to the first layer's sums."""
+    if member.phases:
+        return summarise_phases(graph, member, inputs)
     features = graph.evaluate(inputs[evenly(len(inputs), 1024)], member.features)
-    sums = principal_components(_first_sums(graph, member, features), _REFERENCE_ROWS // 2)
-    draws = np.random.default_rng(0).standard_normal((_REFERENCE_ROWS, len(sums.directions)))
-    # Whitened, so that so few draws have exactly the right mean and covariance.
-    draws = np.linalg.qr(draws - draws.mean(axis=0))[0] * np.sqrt(_REFERENCE_ROWS)
-    reference = sums.centre + draws * sums.scores.std(axis=0) @ sums.directions
-    return named(member.name, reference=reference)
+    return named(member.name, reference=gaussian_draws(_first_sums(graph, member, features)))
 
 
 def _first_sums(graph: Graph, member: Member, features: Floats) -> Floats:

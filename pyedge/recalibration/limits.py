@@ -32,7 +32,10 @@ def fit_limits(rows: Floats, points: int, folds: list[Mask] | None) -> Tensors:
 
 def is_other_instrument(graph: Graph, inputs: Floats) -> bool:
     """Whether most of these rows are outside the model's limits."""
-    return bool((graph.evaluate(inputs, QUALIFIED)[:, -1] > 0).mean() > 0.5)
+    return bool(
+        (graph.evaluate(inputs, DISTANCE) > graph.tensor(QUALIFIED, "limits")).any(axis=1).mean()
+        > 0.5
+    )
 
 
 def recentre(graph: Graph, member: Member, inputs: Floats) -> Tensors:

@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from pyedge.arrays import Floats, Tensors
+from pyedge.arrays import Floats, Indices, Tensors
 from pyedge.graph import Member, named
 from pyedge.model import Base
 from pyedge.recalibration.components import Components, principal_components
@@ -50,7 +50,9 @@ class Source:
         return cls(*(summaries[f"{member}.{f}"].astype(float) for f in cls.__dataclass_fields__))
 
 
-def update_linear(base: Base, member: Member, inputs: Floats, labels: Floats) -> Update:
+def update_linear(
+    base: Base, member: Member, inputs: Floats, labels: Floats, groups: Indices | None = None
+) -> Update:
     layer = member.output
     source = Source.read(base.summaries, member.name)
     features = base.graph.evaluate(inputs, member.features).astype(np.float64)
@@ -70,7 +72,9 @@ def update_linear(base: Base, member: Member, inputs: Floats, labels: Floats) ->
         )
         held_out[known, target] += y.mean()
         # Leaving one out would flatter a series, whose neighbours vouch for each other.
-        for out in folds(labels[:, [target]], FOLDS, 0, base.schema) if base.schema.timing else ():
+        for out in (
+            folds(labels[:, [target]], FOLDS, 0, base.schema, groups) if base.schema.timing else ()
+        ):
             fold, rest = (
                 principal_components(features[known & ~out], RANK),
                 labels[known & ~out, target],

@@ -9,7 +9,7 @@ import numpy as np
 from pyedge.arrays import Floats, Mask
 from pyedge.errors import InputError
 from pyedge.graph import OUTPUT, QUALIFIED, Graph
-from pyedge.ledger import MAX_LABELLED, MAX_UNLABELLED_WINDOWS, Ledger
+from pyedge.ledger import MAX_LABELLED, MAX_UNLABELLED_WINDOWS, Ledger, sample_keys
 from pyedge.metrics import rmse
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
@@ -69,7 +69,7 @@ def refit_ledger(
             )
             for t, target in enumerate(targets)
         }
-        fitting = candidate.notes if candidate is not None and changed is not None else ()
+        fitting = () if candidate is None else candidate.notes
         return Report(changed is not None, verdict, changes, (*notes, *fitting))
 
     held = Model(base, replace(model.calibration, ledger=ledger))
@@ -80,7 +80,9 @@ def refit_ledger(
 
     refit = refit or partial(refit_members, settings=HeadSettings())
     candidate = (
-        refit_series(base, believed, refit) if is_series else refit(base, ledger.inputs, trusted)
+        refit_series(base, believed, refit)
+        if is_series
+        else refit(base, ledger.inputs, trusted, None)
     )
     if not candidate.tensors and not model.calibration.tensors:
         return held, report(f"{_KEPT}no candidate is clearly better.", candidate)
@@ -116,7 +118,16 @@ def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: F
 
 
 def _extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
-    samples = replace(given, schema=model.schema).windowed(MAX_UNLABELLED_WINDOWS)
+    if model.schema.batch is None and given.batches is not None:
+        raise InputError("this model follows one series, not batches. Leave the batches out.")
+    if model.schema.batch is not None and given.batches is None:  # then they are one batch
+        name = sample_keys(given.inputs.reshape(1, -1), None)[0]
+        given = replace(given, batches=np.full(len(given), name, object))
+    samples = (
+        replace(given, schema=model.schema)
+        .bridged(model.summaries)
+        .windowed(MAX_UNLABELLED_WINDOWS)
+    )
     samples = samples.take(
         model.base.graph.program([OUTPUT, QUALIFIED]).run([samples.inputs])[1] == 0
     )
@@ -129,7 +140,7 @@ def _extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
     if lost.any() and samples.labelled.sum() < MAX_LABELLED:
         why = "without a whole window" if timing else "with missing or unusable inputs"
         notes.append(f"Left out {lost.sum()} {why}: {given.names(lost)}.")
-    ledger = Ledger.of(samples.inputs, samples.labels, samples.ids, samples.times)
+    ledger = Ledger.of(samples.inputs, samples.labels, samples.ids, samples.times, samples.batches)
     if len(ledger) < len(samples):
         notes.append(f"Averaged replicates: {len(samples)} rows are {len(ledger)} samples.")
     if (earlier := model.calibration.ledger) is not None:

@@ -14,6 +14,7 @@ from pyedge.kernels import default_bandwidths
 ALIGNMENTS = ("auto", "none", "bda", "adversarial")
 DISCRIMINATOR_UNITS = 32
 UNLABELLED_BATCH = 200
+_STAGES = (1.0, 1.0, 0.5, 0.25, 0.1, 0.03)  # of the learning rate
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class HeadSettings:
     steps: int = 300
     batch_size: int = 64
     seed: int = 0
+    whole_batch: bool = False  # for a routed model: use only the phase nearest these rows
 
     def __post_init__(self) -> None:
         if self.optimiser not in ("adam", "sgd"):
@@ -87,6 +89,24 @@ def make_trainer(
     return _core.HeadTrainer(
         *shared, marginal, (penalties.conditional, outputs, default_bandwidths(outputs))
     )
+
+
+def run_stages(
+    trainer: _core.HeadTrainer | _core.AdversarialTrainer,
+    x: Floats,
+    offsets: Floats | None,
+    y: Floats,
+    steps: int,
+    batches: int,
+    rate: float,
+) -> None:
+    """About `steps` at a falling rate, where an epoch has that many `batches`."""
+    for share in _STAGES:
+        trainer.train(x, offsets, y, -(-steps // (len(_STAGES) * batches)), rate * share)
+
+
+def trained_layers(fitted: _core.Perceptron, layers: list[Layer]) -> list[Layer]:
+    return [Layer(*fitted.layer(index), layer.activation) for index, layer in enumerate(layers)]
 
 
 def discriminator(inputs: int, seed: int) -> list[Layer]:

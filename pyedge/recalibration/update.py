@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pyedge.arrays import Floats, Tensors
+from pyedge.arrays import Floats, Indices, Tensors
 from pyedge.graph import Member
 from pyedge.model import Base
 
@@ -18,5 +18,6 @@ class Update:
     note: str = ""
 
 
-# From a base, one of its members, raw inputs and standardised labels (NaN where unknown).
-Updater = Callable[[Base, Member, Floats, Floats], Update]
+# From a base, one of its members, raw inputs and standardised labels (NaN where unknown),
+# and the rows' groups for validation, if any.
+Updater = Callable[[Base, Member, Floats, Floats, Indices | None], Update]

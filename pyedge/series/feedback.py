@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 
 from pyedge import _core
-from pyedge.arrays import Floats, Tensors
+from pyedge.arrays import Floats, Names, Tensors
 from pyedge.metrics import mean_error, rmse
-from pyedge.series.timing import Timing
+from pyedge.series.timing import Timing, runs
 
 SETTINGS = "feedback.settings"
 HALF_WIDTH = "feedback.half_width"  # of the interval while lab values are fresh
@@ -62,9 +62,19 @@ class Feedback:
     def native(self, max_gap: float, history: int) -> _core.LabFeedback:
         return _core.LabFeedback(self.table, LEVEL_ALPHA, LEVEL_LENGTH, max_gap, history)
 
-    def levels(self, times: Floats, values: Floats, labels: Floats, delay: float) -> Floats:
-        """What a device would have added at each of these ascending times."""
-        return self.native(0, 2).levels(times, values, labels, delay)
+    def levels(
+        self,
+        times: Floats,
+        values: Floats,
+        labels: Floats,
+        delay: float,
+        batches: Names | None = None,
+    ) -> Floats:
+        """What a device would have added at each of these rows."""
+        levels = np.zeros(labels.shape, np.float32)
+        for run in runs(times, batches):
+            levels[run] = self.native(0, 2).levels(times[run], values[run], labels[run], delay)
+        return levels
 
     def in_words(self) -> str:
         parts = {"level": self.level_gain, "bias": self.bias_gain, "filter": self.filter_gain}
@@ -79,18 +89,19 @@ def fit_feedback(
     errors: Floats,
     delay: float,
     earlier: Feedback | None,
+    batches: Names | None,
 ) -> Feedback:
     """Gains from held-out errors, averaged over a grid by how well each would have done."""
     values, one = labels + errors, np.ones(labels.shape[1])
     usual = rmse(errors - mean_error(errors))
     start = replace(start, clamp=np.where(usual > 0, _CLAMP * usual, start.clamp))
-    level = start.levels(times, values, labels, delay)
+    level = start.levels(times, values, labels, delay, batches)
     gains, losses = [], []
     for bias_gain, filter_gain in product(_BIAS_GAINS, _FILTER_GAINS):
         alone = replace(
             start, level_gain=0 * one, bias_gain=bias_gain * one, filter_gain=filter_gain * one
         )
-        rest = errors + alone.levels(times, values, labels, delay)
+        rest = errors + alone.levels(times, values, labels, delay, batches)
         gains += [(level_gain, bias_gain, filter_gain) for level_gain in _LEVEL_GAINS]
         losses += [rmse(rest + level_gain * level) for level_gain in _LEVEL_GAINS]
     counts = np.isfinite(errors).sum(axis=0)

@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyedge.arrays import Floats
+from pyedge.arrays import Floats, Names
 from pyedge.evaluation import statuses_in_words
 from pyedge.metrics import Scores, score
 from pyedge.readings import Readings
+from pyedge.samples import Samples
 from pyedge.sensor import Sensor
 from pyedge.series.feedback import Feedback
-from pyedge.series.timing import Timing, in_time_order
+from pyedge.series.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
     timing: Timing
     times: Floats
+    batches: Names | None
     labs: Floats  # those that were fed back
     truth: Floats  # those that are scored
     readings: Readings
@@ -25,21 +27,22 @@ class Replay:
     level: Floats  # the moving average of the lab values reported so far
 
     @classmethod
-    def of(
-        cls, sensor: Sensor, times: Floats, inputs: Floats, labs: Floats, truth: Floats
-    ) -> "Replay":
-        timing = sensor.model.schema.timing
-        assert timing is not None
+    def of(cls, sensor: Sensor, rows: Samples, truth: Floats) -> "Replay":
+        timing, times, labs, batches = (
+            sensor.model.schema.timing,
+            rows.times,
+            rows.labels,
+            rows.batches,
+        )
+        assert timing is not None and times is not None
         fitted = Feedback.read(sensor.model.graph.tensors)
         one = np.ones(len(fitted.centre))
         alone = replace(fitted, level_gain=one, bias_gain=0 * one, reach=np.inf * one)
-        order = in_time_order(times)
-        level = np.full(labs.shape, np.nan)
-        level[order] = alone.centre + alone.levels(
-            times[order], labs[order], labs[order], timing.lab_delay
+        level = alone.centre + alone.levels(times, labs, labs, timing.lab_delay, batches)
+        readings, unaided = (
+            sensor.stream().run(times, rows.inputs, fed, batches) for fed in (labs, None)
         )
-        readings, unaided = (sensor.stream().run(times, inputs, fed) for fed in (labs, None))
-        return cls(timing, times, labs, truth, readings, unaided.value, level)
+        return cls(timing, times, batches, labs, truth, readings, unaided.value, level)
 
     @property
     def statuses(self) -> str:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from pyedge import _core
-from pyedge.arrays import Floats
+from pyedge.arrays import Floats, Names
 from pyedge.atomic import StrPath, write_bytes
 from pyedge.backends import Program
 from pyedge.errors import InputError
 from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
-from pyedge.readings import NO_TIME, OUTCOMES, Reading, Readings
+from pyedge.readings import ESTIMATED, NO_TIME, OUTCOMES, Reading, Readings
+from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
-from pyedge.series.timing import Timing, in_time_order, moment
+from pyedge.series.timing import Timing, moment, runs
 
 _HISTORY = 16_384  # readings whose values are kept for late lab values, at the least
 _BLOCK_VALUES = 1 << 20  # of windows at a time
@@ -34,22 +35,30 @@ class Stream:
 
     def __init__(self, model: Model, program: Program) -> None:
         self._model, self._program = model, program
-        self._timing = timing = model.schema.timing or _TIMELESS
-        tensors, targets = model.graph.tensors, len(model.schema.targets)
-        feedback = Feedback(*tensors.get(SETTINGS, np.ones((8, targets))))
-        history = int(np.clip(4 * timing.lab_delay / timing.period, _HISTORY, 1 << 20))
-        self._native = _core.Stream(
-            timing.history,
-            len(model.schema.inputs),
-            timing.period,
-            feedback.native(timing.max_gap, history),
-            timing.max_gap,
-            tensors.get(HALF_WIDTH, model.graph.tensor(QUALIFIED, "half_width")).tolist(),
-        )
+        self._timing = model.schema.timing or _TIMELESS
         self._whole = program if isinstance(program, _core.Program) else None
-        self._lock = threading.Lock()
-        self._last = -np.inf
+        self._is_routed = any(member.phases for member in model.graph.members)
+        self._bridged = model.summaries.get(BRIDGED, np.zeros(1)) > 0
+        self._bridges = bool(self._bridged.any())
+        self._lock = threading.RLock()
         self.refused_labs = 0  # lab values too far from the usual ones to be believed
+        self.start_batch()
+
+    def start_batch(self) -> None:
+        """Forget the window and the lab values. Time may start again."""
+        graph, timing, schema = self._model.graph, self._timing, self._model.schema
+        feedback = Feedback(*graph.tensors.get(SETTINGS, np.ones((8, len(schema.targets)))))
+        history = int(np.clip(4 * timing.lab_delay / timing.period, _HISTORY, 1 << 20))
+        with self._lock:
+            self._last = -np.inf
+            self._native = _core.Stream(
+                timing.history,
+                len(schema.inputs),
+                timing.period,
+                feedback.native(timing.max_gap, history),
+                timing.max_gap,
+                graph.tensors.get(HALF_WIDTH, graph.tensor(QUALIFIED, "half_width")).tolist(),
+            )
 
     def push(self, time: Any, row: Any) -> Reading:
         """The result for one reading: an array in the order of `inputs`, or values by name.
@@ -60,13 +69,19 @@ class Stream:
         with self._lock:
             if not self._last <= now < 1e300:
                 raise self._out_of_order(now)
-            if self._whole is None:
-                return self._run(np.array([now]), self._aligned(row)[None], None)[0]
-            result = self._native.try_push(self._whole, now, row)
-            result = result or self._native.try_push(self._whole, now, self._aligned(row))
+            whole, bridges = self._whole, self._bridges
+            result = None if whole is None else self._native.try_push(whole, now, row, bridges)
+            if result is None:
+                row = self._aligned(row)
+                result = None if whole is None else self._native.try_push(whole, now, row, bridges)
+            if result is None:
+                return self._run(np.array([now]), row[None], None)[0]
             self._last = now
-        assert result is not None
-        return Reading(*result[:3], *OUTCOMES[result[3]])
+        value, lower, upper, outcome, phase, distance = result
+        status, reason = OUTCOMES[outcome]
+        if self._is_routed and status != "bad":
+            return Reading(value, lower, upper, status, reason, int(phase) + 1, distance)
+        return Reading(value, lower, upper, status, reason)
 
     def add_lab(self, sampled_at: Any, values: Any) -> bool:
         """Take the lab values for a sample: one for each target (NaN if unknown), or by name.
@@ -91,22 +106,31 @@ class Stream:
             self.refused_labs += refused
         return not refused
 
-    def run(self, times: Floats, inputs: Floats, labs: Floats | None = None) -> Readings:
-        """Many rows, in order of time whatever their order here.
+    def run(
+        self,
+        times: Floats,
+        inputs: Floats,
+        labs: Floats | None = None,
+        batches: Names | None = None,
+    ) -> Readings:
+        """Many rows, in order of time whatever their order here. With `batches`, each starts anew.
 
         Each row's lab values help later rows, once the model's lab delay has passed.
         """
-        order = in_time_order(times)
         readings = Readings.empty(len(times), len(self._model.schema.targets), NO_TIME)
         block = max(1, _BLOCK_VALUES // self._model.schema.width)
         with self._lock:
-            if len(order) and times[order[0]] < self._last:
-                raise self._out_of_order(times[order[0]])
-            for start in range(0, len(order), block):
-                rows = order[start : start + block]
-                readings.put(
-                    rows, self._run(times[rows], inputs[rows], None if labs is None else labs[rows])
-                )
+            for order in runs(times, batches):
+                if batches is not None:
+                    self.start_batch()
+                if len(order) and times[order[0]] < self._last:
+                    raise self._out_of_order(times[order[0]])
+                for start in range(0, len(order), block):
+                    rows = order[start : start + block]
+                    readings.put(
+                        rows,
+                        self._run(times[rows], inputs[rows], None if labs is None else labs[rows]),
+                    )
         return readings
 
     def state(self) -> bytes:
@@ -149,6 +173,9 @@ class Stream:
             ) from error
 
     def _run(self, times: Floats, inputs: Floats, labs: Floats | None) -> Readings:
+        estimated = np.zeros(len(times), bool)
+        if self._bridges:
+            inputs, estimated = bridge(inputs, self._bridged, self._model.summaries)
         windows, states = self._native.windower.cut(times, inputs, np.ones(len(times), bool))
         (values, qualified), faults = self._program.run([windows])
         labs = np.full_like(values, np.nan) if labs is None else labs
@@ -157,7 +184,8 @@ class Stream:
         )
         self._last, self.refused_labs = float(times[-1]), self.refused_labs + refused
         value, lower, upper = np.hsplit(results, 3)
-        return Readings.of(value, lower, upper, outcomes)
+        outcomes[estimated & (faults == 0)] = ESTIMATED
+        return Readings.of(value, lower, upper, outcomes, qualified[:, 2 * value.shape[1] + 1 :])
 
     def _aligned(self, row: Any) -> Floats:
         rows = self._model.schema.align(row, "the reading")
@@ -175,5 +203,5 @@ class Stream:
             return InputError(f"a reading needs a time, not {time}.")
         return InputError(
             f"the time {time:.15g} is before the last reading's, {self._last:.15g}. Send "
-            "readings in order; if the clock was set back, start a new stream."
+            "readings in order; for a new batch or a clock set back, call start_batch."
         )

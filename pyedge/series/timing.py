@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyedge.arrays import Floats, Indices, as_numbers
+from pyedge.arrays import Floats, Indices, Names, as_numbers
 from pyedge.errors import InputError
 
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
@@ -28,13 +28,19 @@ class Timing:
     history: int = 1  # rows in a window
 
     @classmethod
-    def of(cls, times: Floats, column: str | None, dated: bool, source: str) -> "Timing":
-        known = np.sort(times[np.isfinite(times)])
-        steps = np.diff(known)
+    def of(
+        cls,
+        times: Floats,
+        column: str | None,
+        dated: bool,
+        source: str,
+        batches: Names | None = None,
+    ) -> "Timing":
+        steps = np.concatenate([[], *(np.diff(times[run]) for run in runs(times, batches))])
         if not (steps > 0).any() or (steps == 0).mean() > 0.2:
             raise InputError(
                 f"many rows of {source} share a time in {column or 'time'}, so they are not one "
-                "series. Give each row its own time, and train on one line or batch at a time."
+                "series. Give each row its own time, and name any batch column with --batch."
             )
         period, slow = np.quantile(steps[steps > 0], [0.5, 0.95], method="lower").tolist()
         # Two lost readings in a row are bridged, and more if that is usual for this series.
@@ -109,6 +115,17 @@ def in_time_order(times: Floats) -> Indices:
     """The rows that have a time, earliest first."""
     order = np.argsort(times, kind="stable")
     return np.asarray(order[np.isfinite(times[order])])
+
+
+def runs(times: Floats, batches: Names | None) -> list[Indices]:
+    """For each batch, in order of appearance, its rows that have a time, earliest first."""
+    order = in_time_order(times)
+    if batches is None:
+        return [order]
+    numbers: dict[str | None, int] = {None: 0}
+    codes = np.array([numbers.setdefault(name, len(numbers)) for name in batches], np.intp)[order]
+    parts = np.split(order[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    return [part for part in parts[1:] if len(part)]
 
 
 def is_dated(times: Any) -> bool:

@@ -127,7 +127,7 @@ def test_warm_up_gaps_and_missing_values_have_their_status(sensor):
     warming = [row for row, reason in enumerate(readings.reason) if "warm-up" in reason]
     assert warming == [*range(history - 1), *range(150, 150 + history - 1)]
     assert np.flatnonzero(np.isnan(readings.value)).tolist() == [100, 120]
-    assert [readings.reason[row][:11] for row in (100, 120)] == ["an input is", "the time is"]
+    assert [readings.reason[row][:11] for row in (100, 120)] == ["an input is", "the time or"]
 
 
 def test_intervals_widen_when_lab_values_stop(sensor):

@@ -56,16 +56,21 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
     graph = graph.with_tensors(named(QUALIFIED, half_width=half_widths(errors)))
     if timing is not None and samples.times is not None:
         alone = ", ".join(f"{error:.4g}" for error in rmse(errors))
-        feedback, errors = tuned_feedback(timing, samples.times, samples.labels, errors, summaries)
+        feedback, fed = tuned_feedback(
+            timing, samples.times, samples.labels, errors, summaries, None, samples.batches
+        )
         graph = graph.with_tensors(
-            {SETTINGS: feedback.table, HALF_WIDTH: half_widths(errors).astype(np.float32)}
+            {SETTINGS: feedback.table, HALF_WIDTH: half_widths(fed).astype(np.float32)}
         )
         closing.append(f"{feedback.in_words()}; without it, validation RMSE {alone}")
+        errors = errors if samples.schema.batch else fed
     summaries |= named("target", rmse=rmse(errors))
     for trained, member, share in zip(members, graph.members, shares, strict=True):
         summaries |= trained.summaries
         if not member.is_linear:
-            summaries |= summarise_head(graph, member, samples.inputs)
+            summaries |= summarise_head(
+                graph, member, (problem.rows if member.phases else samples).inputs
+            )
         error = ", ".join(f"{e:.4g}" for e in rmse(trained.held_out - shared) * spread)
         weight = f"; share {', '.join(f'{s:.0%}' for s in share)}" if len(members) > 1 else ""
         history.append(f"{member.name}: {trained.note}; validation RMSE {error}{weight}")
@@ -100,4 +105,7 @@ def _with_qualifier(graph: Graph, problem: Problem) -> Graph:
         rows = max(samples.inputs, problem.unlabelled, key=len)
         limits = fit_limits(rows[:, -signals:], 0, None)
     graph = graph.then("distance", DISTANCE, "qualify", [watched])
-    return graph.then("qualify", QUALIFIED, "qualify", [OUTPUT, DISTANCE]).with_tensors(limits)
+    routes = [member.route for member in graph.members if member.route][:1]
+    return graph.then("qualify", QUALIFIED, "qualify", [OUTPUT, DISTANCE, *routes]).with_tensors(
+        limits
+    )

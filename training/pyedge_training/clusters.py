@@ -1,18 +1,40 @@
-"""The K-means check for a group of readings that lies far from all the others."""
+"""K-means: a batch's phases, and the check for a group of readings far from all the others."""
 
 import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
+from sklearn.metrics import davies_bouldin_score
 
 from pyedge.arrays import Floats, evenly
 
+PHASE_RULES = ("elbow", "davies-bouldin")
 _MAX_CLUSTERS = 10
+_MIN_PHASE = 0.02  # of the rows
 _MAX_ROWS = 20_000
 
 
 def elbow(inertias: Floats) -> int:
     """The position furthest below the straight line from the first to the last."""
     return int(np.argmax(np.linspace(inertias[0], inertias[-1], len(inertias)) - inertias))
+
+
+def find_phases(rows: Floats, rule: str, seed: int) -> Floats:
+    """Centroids. `rule` is one of PHASE_RULES, or their number."""
+    x = rows[evenly(len(rows), _MAX_ROWS)].astype(np.float64)
+    distinct = len(np.unique(x, axis=0))
+    counts = (
+        [min(int(rule), distinct)]
+        if rule.isdecimal()
+        else range(1, min(_MAX_CLUSTERS, distinct - 1) + 1)
+    )
+    fits = [KMeans(count, n_init=4, random_state=seed).fit(x) for count in counts]
+    if rule == "davies-bouldin" and len(fits) > 1:
+        best = min(fits[1:], key=lambda fit: davies_bouldin_score(x, fit.labels_))
+    else:
+        best = fits[elbow(np.array([fit.inertia_ for fit in fits]))]
+    # A spike can win a cluster of its own, which is no phase.
+    sizes = np.bincount(best.labels_, minlength=best.n_clusters)
+    return np.asarray(best.cluster_centers_[sizes >= _MIN_PHASE * len(x)])
 
 
 def cluster_check(rows: Floats, names: tuple[str, ...], seed: int) -> str:

@@ -42,17 +42,26 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         axis: Sequence[float] | None = None,
         ids: Sequence[Any] | None = None,
         time: Any = None,
+        batch: Any = None,
     ) -> Self:
         """`axis` gives an array's wavelengths, and equal `ids` mark replicates of one sample.
 
-        `time`, as values or as the name of a column of X, makes the rows a series.
+        `time`, as values or as the name of a column of X, makes the rows a series, and `batch`
+        likewise makes them batches.
         """
         column = time if isinstance(time, str) else getattr(time, "name", None)
         time = X[time] if isinstance(time, str) else time
-        schema = self._schema(X, y, axis, column)
-        if time is not None or self._method == "resnet":
+        batch_column = batch if isinstance(batch, str) else getattr(batch, "name", None) or "batch"
+        batch = X[batch] if isinstance(batch, str) else batch
+        roles = [name for name in (column, batch is not None and batch_column) if name]
+        schema = replace(
+            self._schema(X, y, axis, roles), batch=None if batch is None else batch_column
+        )
+        if time is not None or batch is not None or self._method == "resnet":
             time = np.arange(len(X)) if time is None else time
-            timing = Timing.of(moments(time), column, is_dated(time), "X")
+            timing = Timing.of(
+                moments(time), column, is_dated(time), "X", schema.batches_in(X, batch, len(X))
+            )
             schema = replace(
                 schema,
                 axis=(),
@@ -62,7 +71,11 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tuning = Tuning(**{field.name: parameters.get(field.name) for field in fields(Tuning)})
         recipe = recipe_for(self._method, schema, tuning)
         training = train(
-            _samples(schema, X, y, ids, time), recipe, self.seed, self.keep_outliers, self.progress
+            _samples(schema, X, y, ids, time, batch),
+            recipe,
+            self.seed,
+            self.keep_outliers,
+            self.progress,
         )
         self.sensor_ = Sensor(training.model)
         self.outliers_ = training.outliers
@@ -71,7 +84,7 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any, **series: Any) -> Floats:
-        """`series` may hold `time` and `labs`, as for `Sensor.predict`."""
+        """`series` may hold `time`, `batch` and `labs`, as for `Sensor.predict`."""
         values = self.to_sensor().predict(X, **series)
         return values[:, 0] if self._flat else values
 
@@ -84,14 +97,20 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         X_source: Any = None,
         ids: Sequence[Any] | None = None,
         time: Any = None,
+        batch: Any = None,
     ) -> Self:
         """A copy for a new instrument or line. For ds and pds, X_source has the same samples."""
         model = self.to_sensor().model
-        target = _samples(model.schema, X, y, ids, time)
+        target = _samples(model.schema, X, y, ids, time, batch)
         source = None
         if X_source is not None:
             source = _samples(
-                model.schema, X_source, None, ids if len(X_source) == len(target) else None, None
+                model.schema,
+                X_source,
+                None,
+                ids if len(X_source) == len(target) else None,
+                None,
+                None,
             )
         model, report = transfer(model, target, source, str(strategy), self.seed, self.progress)
         moved = copy.copy(self)
@@ -109,9 +128,7 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _schema(
-        self, X: Any, y: Any, axis: Sequence[float] | None, time_column: str | None
-    ) -> Schema:
+    def _schema(self, X: Any, y: Any, axis: Sequence[float] | None, roles: list[str]) -> Schema:
         if hasattr(y, "columns"):
             targets = tuple(map(str, y.columns))
         elif np.ndim(y) == 2 and np.shape(y)[1] > 1:
@@ -119,7 +136,7 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         else:
             targets = (str(getattr(y, "name", None) or "y"),)
         if axis is None and hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1])):
-            return frame_schema(X, targets, "X", excluded=[time_column] if time_column else [])
+            return frame_schema(X, targets, "X", excluded=roles)
         shape = as_numbers(X, "X").shape
         if len(shape) != 2 or (axis is not None and len(axis) != shape[1]):
             raise InputError(
@@ -201,6 +218,40 @@ class ResNetRegressor(_SensorRegressor):
         self.progress = progress
 
 
+class LocalRegressor(_SensorRegressor):
+    """A network for each phase of a batch process. `fit` needs `batch`.
+
+    `preset` is "default", which blends them with a linear member, or the paper's "pichia".
+    """
+
+    _method = "local"
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        phases: str | int | None = None,
+        routing: str | None = None,
+        explained: float | None = None,
+        window: int | None = None,
+        lab_delay: str | float | None = None,
+        tune: int | None = None,
+        sampler: str | None = None,
+        keep_outliers: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.preset = preset
+        self.phases = phases
+        self.routing = routing
+        self.explained = explained
+        self.window = window
+        self.lab_delay = lab_delay
+        self.tune = tune
+        self.sampler = sampler
+        self.keep_outliers = keep_outliers
+        self.seed = seed
+
+
 class PlsRegressor(_SensorRegressor):
     """PLS. Components, a spectrum's preprocessing and a series' window are cross-validated.
 
@@ -227,13 +278,22 @@ class PlsRegressor(_SensorRegressor):
         self.seed = seed
 
 
-def _samples(schema: Schema, X: Any, y: Any, ids: Sequence[Any] | None, time: Any) -> Samples:
+def _samples(
+    schema: Schema, X: Any, y: Any, ids: Sequence[Any] | None, time: Any, batch: Any
+) -> Samples:
     x = schema.align(X, "X")
     labels = (
         np.full((len(x), len(schema.targets)), np.nan)
         if y is None
         else schema.align_labels(y, len(x))
     )
+    if schema.timing is None:
+        return Samples.of(schema, x, labels, ids)
     return Samples.of(
-        schema, x, labels, ids, schema.times_in(X, time, len(x)) if schema.timing else None
+        schema,
+        x,
+        labels,
+        ids,
+        schema.times_in(X, time, len(x)),
+        schema.batches_in(X, batch, len(x)),
     )

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from pyedge.arrays import Floats, Mask
+from pyedge.arrays import Floats, Indices, Mask
 from pyedge.graph import Member
 from pyedge.metrics import mean_error
 from pyedge.model import Base
+from pyedge.recalibration.head import update_head
+from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update
 from pyedge.samples import folds
 from pyedge_training.descent import Schedule, descend, predict, seeded
@@ -19,8 +21,17 @@ _RATE = 3e-4
 
 
 def update_whole_network(
-    base: Base, member: Member, inputs: Floats, labels: Floats, seed: int, progress: bool
+    base: Base,
+    member: Member,
+    inputs: Floats,
+    labels: Floats,
+    groups: Indices | None,
+    seed: int,
+    progress: bool,
 ) -> Update:
+    if member.phases:  # they are all head, so the native trainer can free every layer
+        every = tuple(range(len(member.phases[0].head)))
+        return update_head(base, member, inputs, labels, groups, HeadSettings(every, seed=seed))
     x = base.graph.evaluate(inputs, member.prepared)
 
     def fitted(rows: Mask, what: str) -> GraphModule:
@@ -35,7 +46,7 @@ def update_whole_network(
         return network
 
     held_out = np.full(labels.shape, np.nan)
-    for out in folds(labels, _FOLDS, seed, base.schema):
+    for out in folds(labels, _FOLDS, seed, base.schema, groups):
         held_out[out] = predict(fitted(~out, "Validating"), x[out])
     tensors = fitted(np.ones(len(x), bool), "Fine-tuning").tensors()
     return Update(held_out, tensors, note="all layers fine-tuned")

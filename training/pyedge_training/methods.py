@@ -1,11 +1,13 @@
 """From a method's name and a user's overrides to its settings."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pyedge.errors import InputError
 from pyedge.schema import Schema
 from pyedge_training.inception import settings as inception
+from pyedge_training.local import settings as local
 from pyedge_training.pls.recipe import PlsSettings
 from pyedge_training.preparation import MIN_POINTS
 from pyedge_training.resnet import settings as resnet
@@ -18,9 +20,10 @@ _OVERRIDES = {
     "inception": _SPECTRAL,
     "cnn": _SPECTRAL,
     "resnet": ("preset", "epochs", "adversarial_weight", "tune", "sampler"),
+    "local": ("preset", "phases", "routing", "explained", "tune", "sampler"),
     "pls": ("preprocess", "components"),
 }
-_SERIES = ("window", "detrend")
+_BY_KIND = {"series": ("window", "detrend"), "batches": ("window",)}
 
 
 @dataclass(frozen=True)
@@ -37,31 +40,40 @@ class Tuning:
     adversarial_weight: float | None = None
     tune: int | None = None
     sampler: str | None = None
+    phases: str | None = None
+    routing: str | None = None
+    explained: float | None = None
 
 
 def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
     method = method.lower()
     if method == "auto":
-        method = (
-            "resnet" if schema.timing else "inception" if len(schema.axis) >= MIN_POINTS else "pls"
+        is_curve = len(schema.axis) >= MIN_POINTS
+        method = {"batches": "local", "series": "resnet"}.get(
+            schema.kind, "inception" if is_curve else "pls"
         )
     if method not in _OVERRIDES:
         raise InputError(f"there is no method {method!r}. Use auto, {', '.join(_OVERRIDES)}.")
     given = {name: value for name, value in asdict(tuning).items() if value is not None}
-    for name in given.keys() - {*_OVERRIDES[method], *(_SERIES if schema.timing else ())}:
+    for name in given.keys() - {*_OVERRIDES[method], *_BY_KIND.get(schema.kind, ())}:
         raise InputError(
             f"--{name.replace('_', '-')} does not apply to {method} on {schema.kind}. Leave it out."
         )
     if given.get("epochs", 1) < 1 or not 0 <= given.get("adversarial_weight", 0) < 1e6:
         raise InputError("epochs must be at least 1, and the adversarial weight zero or more.")
-    series = SeriesSettings(**{name: given.pop(name) for name in _SERIES if name in given})
+    series = SeriesSettings(
+        **{name: given.pop(name) for name in _BY_KIND["series"] if name in given}
+    )
     if method == "pls":
         return Recipe(PlsSettings(**given), series)
-    presets: dict[str, Any] = dict(resnet.PRESETS if method == "resnet" else inception.PRESETS)
+    presets: Mapping[str, Any] = {"resnet": resnet, "local": local}.get(method, inception).PRESETS
     if (name := given.pop("preset", "default")) not in presets:
         raise InputError(f"there is no preset {name!r}. Use {', '.join(presets)}.")
-    if method == "resnet":
-        given["search"] = Search(given.pop("tune", 0), given.pop("sampler", "tpe"))
+    if "tune" in _OVERRIDES[method]:
+        usual = presets[name].search
+        given["search"] = Search(
+            given.pop("tune", usual.trials), given.pop("sampler", usual.sampler)
+        )
     else:
         given["plain"] = method == "cnn"
     return Recipe(replace(presets[name], **given), series)

@@ -12,7 +12,7 @@ from pyedge.samples import Samples
 class Problem:
     samples: Samples  # labelled and complete; for a series, windows in order of time
     labels: Floats  # standardised
-    unlabelled: Floats  # more raw inputs
+    rows: Samples  # likewise, with unlabelled ones among them
     front: Graph  # what all members share; its last op gives the value that they start from
     seed: int
     progress: bool = False
@@ -20,6 +20,10 @@ class Problem:
     @cached_property
     def folds(self) -> list[Mask]:
         return self.samples.folds(10, self.seed)
+
+    @property
+    def unlabelled(self) -> Floats:
+        return self.rows.inputs[~self.rows.labelled]
 
     def stage(self, name: str) -> str | None:
         """A label for a progress bar, if one is wanted."""

@@ -28,7 +28,7 @@ class Outlier:
 def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
     """The worst first. A gross error also spoils its neighbours' residuals, hence the rounds."""
     front, folds = Graph.with_input(samples.schema.width), samples.folds(5, seed)
-    x = prepare("screen", Problem(samples, samples.labels, samples.inputs[:0], front, seed)).rows
+    x = prepare("screen", Problem(samples, samples.labels, samples, front, seed)).rows
     found: list[Outlier] = []
     for target, labels in enumerate(samples.labels.T):
         y, count = labels.copy(), int(np.isfinite(labels).sum())

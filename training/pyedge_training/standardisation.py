@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from chemotools.adaptation import DirectStandardization, PiecewiseDirectStandardization
 
-from pyedge.arrays import Floats, Mask
+from pyedge.arrays import Floats, Indices, Mask
 from pyedge.errors import InputError
 from pyedge.graph import DISTANCE, INPUT, OUTPUT, Activation, Graph, named
 from pyedge.ledger import Ledger
@@ -28,7 +28,9 @@ _NAME = "standardised"
 Mapper = Callable[[Graph, str, Floats, Floats], Graph]
 
 
-def refit_slope_bias(base: Base, inputs: Floats, labels: Floats) -> Candidate:
+def refit_slope_bias(
+    base: Base, inputs: Floats, labels: Floats, groups: Indices | None
+) -> Candidate:
     """A straight line from the model's values to the lab's, for each target."""
     values = base.graph.evaluate(inputs).astype(np.float64)
     slope, shift = np.ones(labels.shape[1]), np.zeros(labels.shape[1])

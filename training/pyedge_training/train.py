@@ -1,6 +1,7 @@
 """From samples to a compiled model, whatever the method."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from pyedge.model import Model
 from pyedge.recalibration.blend import standardised
 from pyedge.recalibration.series import fixed_levels
 from pyedge.samples import Samples
+from pyedge.series.bridging import BRIDGED, absent_signals, summarise_signals
 from pyedge_export.compiling import compile_base
 from pyedge_training.assembly import assemble, target_scaling
 from pyedge_training.clusters import cluster_check
 from pyedge_training.inception.recipe import train_inception
 from pyedge_training.inception.settings import InceptionSettings
+from pyedge_training.local.recipe import train_local
+from pyedge_training.local.settings import LocalSettings
 from pyedge_training.pls.recipe import PlsSettings, train_pls
 from pyedge_training.problem import Problem
 from pyedge_training.resnet.recipe import train_resnet
@@ -32,7 +36,7 @@ _UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 
 @dataclass(frozen=True)
 class Recipe:
-    method: InceptionSettings | ResNetSettings | PlsSettings
+    method: InceptionSettings | ResNetSettings | LocalSettings | PlsSettings
     series: SeriesSettings = field(default_factory=SeriesSettings)
 
 
@@ -50,9 +54,10 @@ def train(
     keep_outliers: bool = False,
     progress: bool = False,
 ) -> Training:
-    is_series = given.schema.timing is not None
+    bridging = _bridging(given)
+    given = given.bridged(bridging)
     _check_learnable(given.take(given.labelled & given.complete), given)
-    if is_series:
+    if given.schema.timing is not None:
         given = with_history(given, recipe.series, seed)
     rows = given.windowed(max(1000, _UNLABELLED_VALUES // given.schema.width))
     samples, notes = _usable(rows, given)
@@ -64,7 +69,7 @@ def train(
         samples = _usable(replace(samples, labels=labels), given)[0]
 
     front = Graph.with_input(given.schema.width)
-    summaries: Tensors = target_scaling(samples)
+    summaries: Tensors = {**target_scaling(samples), **bridging}
     labels = samples.labels
     if given.schema.timing is not None and samples.times is not None:
         front, more = shared_front(rows, recipe.series)
@@ -72,8 +77,9 @@ def train(
         labels = labels - fixed_levels(given.schema.timing, samples.times, labels, summaries)
         signals = rows.inputs[:, -len(given.schema.inputs) :]
         notes += (cluster_check(signals, given.schema.inputs, seed),)
-    unlabelled = rows.inputs[~rows.labelled & is_series]
-    problem = Problem(samples, standardised(labels, summaries), unlabelled, front, seed, progress)
+    if bridged := list(compress(given.schema.inputs, bridging.get(BRIDGED, ()))):
+        notes += (f"Where a batch lacks {', '.join(bridged)}, it is estimated from the others.",)
+    problem = Problem(samples, standardised(labels, summaries), rows, front, seed, progress)
 
     settings = recipe.method
     if isinstance(settings, InceptionSettings):
@@ -84,12 +90,29 @@ def train(
         members = train_resnet(problem, validation, settings)
     else:  # cross-validated, so every row was held out once
         validation = np.ones(len(samples), bool)
-        members = [train_pls(problem, settings)]
+        members = (
+            train_local(problem, settings)
+            if isinstance(settings, LocalSettings)
+            else [train_pls(problem, settings)]
+        )
     base = assemble(members, problem, summaries)
     base = replace(
         base, history=(f"Trained on {len(samples)} lab samples, seed {seed}", *base.history)
     )
     return Training(Model(compile_base(base, samples.inputs[validation])), named, notes)
+
+
+def _bridging(samples: Samples) -> Tensors:
+    """For batches: what it takes to estimate a signal that a whole batch lacks."""
+    if (
+        samples.schema.batch is None
+        or not samples.runs
+        or np.isnan(samples.inputs).all(axis=0).any()
+    ):
+        return {}
+    absent = absent_signals(samples.inputs, samples.runs)
+    sound = np.where(np.abs(samples.inputs) < 1e15, samples.inputs, np.nan)
+    return {**summarise_signals(sound), BRIDGED: absent.astype(np.float32)}
 
 
 def _usable(rows: Samples, given: Samples) -> tuple[Samples, tuple[str, ...]]:

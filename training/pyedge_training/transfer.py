@@ -51,6 +51,7 @@ def transfer(
     seed: int = 0,
     progress: bool = False,
     search: Search | None = None,
+    whole_batch: bool = False,
 ) -> tuple[Model, Report]:
     """The transferred model, or `model` itself if the strategy does not beat it."""
     strategy = str(strategy).lower().replace("/", "-").replace("_", "-")
@@ -70,7 +71,9 @@ def transfer(
     else:
         if source is not None:
             base = _with_reference_from(base, source)
-        tuned, report = _tuned(base, target, strategy, seed, progress, search or Search())
+        tuned, report = _tuned(
+            base, target, strategy, seed, progress, search or Search(), whole_batch
+        )
         base = _merged(frozen_float_base(tuned))
     if not report.accepted:
         return model, report
@@ -80,11 +83,22 @@ def transfer(
 
 
 def _tuned(
-    base: Base, target: Samples, strategy: str, seed: int, progress: bool, search: Search
+    base: Base,
+    target: Samples,
+    strategy: str,
+    seed: int,
+    progress: bool,
+    search: Search,
+    whole_batch: bool,
 ) -> tuple[Model, Report]:
     if strategy == "slope-bias":
         return recalibrate(Model(base), target, refit=refit_slope_bias)
-    default = HeadSettings(_LAYERS.get(strategy), "auto" if strategy == "6" else "none", seed=seed)
+    default = HeadSettings(
+        _LAYERS.get(strategy),
+        "auto" if strategy == "6" else "none",
+        seed=seed,
+        whole_batch=whole_batch,
+    )
     whole = partial(update_whole_network, seed=seed, progress=progress) if strategy == "2" else None
 
     @cache
@@ -104,7 +118,7 @@ def _tuned(
 
 
 def _gate_rows(base: Base, samples: Samples) -> Floats:
-    rows = replace(samples, schema=base.schema).windowed(GATE_ROWS).inputs
+    rows = replace(samples, schema=base.schema).bridged(base.summaries).windowed(GATE_ROWS).inputs
     rows = rows[np.isfinite(base.graph.evaluate(rows)).all(axis=1)]
     if not len(rows):
         raise InputError("no row has a complete set of inputs. Give at least one that has.")

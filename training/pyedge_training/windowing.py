@@ -42,6 +42,8 @@ class SeriesSettings:
 
 def with_history(series: Samples, settings: SeriesSettings, seed: int) -> Samples:
     """The same rows, with the window's length in their schema."""
+    if series.schema.batch is not None:  # a batch's window is only averaged
+        return _with_history(series, settings.window or 1)
     return _with_history(series, (settings.window or _best_window(series, seed)) + settings.lead_in)
 
 
@@ -54,7 +56,9 @@ def shared_front(windows: Samples, settings: SeriesSettings) -> tuple[Graph, Ten
     span = np.where(high > low, high - low, np.ptp(rows, axis=0))
     history = windows.inputs.shape[1] // signals
     gain = np.divide(1, span, out=np.zeros(signals), where=span > 0)
-    graph = Graph.with_input(windows.schema.width, signals).then(
+    is_averaged = windows.schema.batch is not None
+    window_of = None if is_averaged and history == 1 else signals
+    graph = Graph.with_input(windows.schema.width, window_of).then(
         "standardise",
         SCALED,
         "prepare",
@@ -62,6 +66,11 @@ def shared_front(windows: Samples, settings: SeriesSettings) -> tuple[Graph, Ten
         centre=np.tile(low, history),
         gain=np.tile(gain, history),
     )
+    if is_averaged and history > 1:
+        mean = np.full((history, 1), 1 / history)
+        graph = graph.then(
+            "filter", "averaged", "prepare", [SCALED], {"spacing": signals}, taps=mean
+        )
     if settings.lead_in:
         taps = -np.array(_core.moving_average_weights(LEVEL_ALPHA, LEVEL_LENGTH))
         taps[-1] += 1

@@ -18,7 +18,7 @@ from pyedge.runtimes import RUNNERS
 from pyedge.series.replay import Replay
 from pyedge.tables import Grid, gate_grid, latency_grid, layer_grid, score_grid
 from pyedge.timing import Latency, in_turn, time_calls
-from pyedge_export.report.plots import data_address, parity_figure, trend_figure
+from pyedge_export.report.plots import batch_figure, data_address, parity_figure, trend_figure
 from pyedge_export.writers import standalone_inputs
 
 _RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
@@ -80,12 +80,23 @@ def evaluation_page(
 
 def replay_page(model: Model, replay: Replay, title: str) -> str:
     delay = f"Each lab value is used only after the lab delay ({replay.timing.delay_in_words})."
+    plot = batch_figure if model.schema.batch else trend_figure
     sections = [Section("As the device would have seen it", [delay, f"Rows: {replay.statuses}."])]
     for index, target in enumerate(model.schema.targets):
         name = with_unit(model.schema, target)
-        picture = {f"Trend of {target}": data_address(trend_figure(replay, index, name))}
+        picture = {f"Trend of {target}": data_address(plot(replay, index, name))}
         sections.append(Section(name, (), score_grid(replay.scores(index)), picture))
     return _page(title, [*sections, _model_section(model)])
+
+
+def batch_section(model: Model, replay: Replay) -> Section:
+    pictures = {
+        f"Batches of {target}": data_address(
+            batch_figure(replay, index, with_unit(model.schema, target))
+        )
+        for index, target in enumerate(model.schema.targets)
+    }
+    return Section("Phases and trajectories", pictures=pictures)
 
 
 def latency_section(latencies: Mapping[str, Latency]) -> Section:

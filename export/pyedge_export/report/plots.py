@@ -12,10 +12,17 @@ from matplotlib.figure import Figure
 
 from pyedge.arrays import Floats, Indices, evenly
 from pyedge.series.replay import Replay
-from pyedge.series.timing import in_time_order
+from pyedge.series.timing import in_time_order, runs
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # told apart with colour blindness too
-_MAX_POINTS = 5000
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+)  # told apart with colour blindness too
+_MAX_POINTS, _MAX_BATCHES = 5000, 24
 
 
 def parity_figure(target: str, series: Mapping[str, tuple[Floats, Floats]]) -> Figure:
@@ -79,6 +86,57 @@ def trend_figure(replay: Replay, target: int, name: str) -> Figure:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     _label(axes, f"{timing.column or 'Time'}{' (UTC)' * timing.dated}", name)
     figure.legend(frameon=False, loc="outside upper center", ncols=4, fontsize=9)
+    return figure
+
+
+def batch_figure(replay: Replay, target: int, name: str) -> Figure:
+    """Each batch's trajectory, coloured by phase, with its lab values."""
+    shown = runs(replay.times, replay.batches)[:_MAX_BATCHES]
+    across = min(3, len(shown))
+    down = -(-len(shown) // across)
+    figure = Figure(figsize=(9.5, 0.6 + (3.2 if across == 1 else 2.5) * down), layout="constrained")
+    panels, readings = (
+        figure.subplots(down, across, sharey=True, squeeze=False).ravel(),
+        replay.readings,
+    )
+    marks: dict[str, Any] = {}
+    for index, (axes, run) in enumerate(zip(panels, shown, strict=False)):
+        dated = replay.timing.dated
+        age = (replay.times - replay.times[run[0]]) / 3600 if dated else replay.times
+        rows, labs = (
+            run[evenly(len(run), _MAX_POINTS)],
+            np.where(np.isnan(replay.truth), replay.labs, replay.truth),
+        )
+        band = readings.lower[rows, target], readings.upper[rows, target]
+        marks["90% interval"] = axes.fill_between(age[rows], *band, color="0.88", lw=0)
+        for phase in np.unique(readings.phase[rows][readings.status[rows] != "bad"]):
+            own = rows[readings.phase[rows] == phase]
+            marks[f"Phase {phase}" if phase else "Model"] = axes.scatter(
+                age[own],
+                readings.value[own, target],
+                5,
+                _COLOURS[(phase - 1) % len(_COLOURS)],
+                linewidths=0,
+            )
+        marks["Lab value"] = axes.scatter(age[run], labs[run, target], 12, "0.1")
+        axes.set_title(
+            "" if replay.batches is None else replay.batches[run[0]], fontsize=10, parse_math=False
+        )
+        _label(
+            axes, "Hours" if dated else replay.timing.column or "Time", name * (index % across == 0)
+        )
+    for axes in panels[len(shown) :]:
+        axes.remove()
+    names = sorted(marks)
+    figure.legend(
+        [marks[n] for n in names],
+        names,
+        frameon=False,
+        loc="outside upper center",
+        ncols=8,
+        fontsize=9,
+        markerscale=2,
+    )
     return figure
 
 

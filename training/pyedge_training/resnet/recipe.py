@@ -34,8 +34,8 @@ _SPACE: Space = {
 def train_resnet(
     problem: Problem, validation: Mask, settings: ResNetSettings
 ) -> list[TrainedMember]:
-    if problem.samples.schema.timing is None:
-        raise InputError("resnet needs a series. Name its time column with --time.")
+    if problem.samples.schema.kind != "series":
+        raise InputError("resnet needs one series: name its --time column, and no --batch.")
 
     def error(**changes: Any) -> float:
         held_out = _train_network(problem, validation, replace(settings, **changes), False).held_out

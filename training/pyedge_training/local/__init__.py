@@ -1,0 +1,1 @@
+"""A network for each phase of a batch process, chosen by the nearest centroid."""
