@@ -45,7 +45,7 @@ def update_phases(
         pinned = named(member.route, pinned=np.arange(len(phases)) == chosen)
     shares = graph.with_tensors(pinned).evaluate(inputs, member.route)[:, : len(phases)]
     own = [shares.argmax(axis=1) == index for index in range(len(phases))]
-    labelled = np.isfinite(labels).any(axis=1)
+    labelled = np.asarray(np.isfinite(labels).any(axis=1))
     starts: dict[bool, list[list[Layer]]] = {False: [_layers(graph, phase) for phase in phases]}
     depth = len(phases[0].head)
     if settings.layers is None and settings.alignment != "none":
