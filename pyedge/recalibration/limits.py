@@ -11,6 +11,7 @@ _INSIDE = 0.995  # of ordinary rows, for each of the two distances
 _MAX_COMPONENTS = 8
 _EXPLAINED = 0.999
 _FOLDS = 5
+_RARE = 0.005
 
 
 def fit_limits(rows: Floats, points: int, folds: list[Mask] | None) -> Tensors:
@@ -18,6 +19,9 @@ def fit_limits(rows: Floats, points: int, folds: list[Mask] | None) -> Tensors:
 
     Without `folds`, stretches of rows are held out.
     """
+    if not points:
+        kept = ~_spikes(rows)
+        rows, folds = rows[kept], folds and [out[kept] for out in folds]
     place = np.arange(len(rows)) * _FOLDS // len(rows)
     graph = Graph.with_input(rows.shape[1]).then("distance", DISTANCE, "qualify", [INPUT])
     distances = [
@@ -62,6 +66,13 @@ def follow_instrument(graph: Graph, inputs: Floats) -> Tensors:
     )
 
 
+def _spikes(rows: Floats) -> Mask:
+    """Rare rows far outside a signal's range, which would stretch the limits to hide their like."""
+    low, high = np.quantile(rows, [_RARE, 1 - _RARE], axis=0)
+    spikes = ((rows < 2 * low - high) | (rows > 2 * high - low)).any(axis=1)
+    return np.asarray(spikes & (spikes.mean() < 0.2))
+
+
 def _subspace(rows: Floats, points: int) -> Tensors:
     x = rows.astype(np.float64)
     spread = x.std(axis=0)
@@ -86,6 +97,8 @@ def _limits(distances: Floats) -> Floats:
         return np.full(distances.shape[1], np.nan)
     freedom = max(len(roots) - 1, 8)  # with fewer, the limit would flag nothing at all
     reach = student_quantile(_INSIDE, freedom) * np.sqrt(1 + 1 / len(roots))
+    high = np.quantile(roots, 0.99, axis=0)
+    roots = np.minimum(roots, 2 * high)  # or one wild row would set the limit
     fitted = roots.mean(axis=0) + reach * roots.std(axis=0, ddof=1)
     # The floor is for a single input, whose Q is only rounding error.
-    return np.asarray(np.maximum(fitted, np.quantile(roots, 0.99, axis=0)) ** 3 + 1e-8)
+    return np.asarray(np.maximum(fitted, high) ** 3 + 1e-8)

@@ -69,6 +69,19 @@ def test_a_signal_missing_for_a_whole_batch_does_not_cost_the_batch():
     assert set(sensor.assess(test.assign(feed=np.nan)).status) == {"bad"}
 
 
+def test_a_spike_in_training_does_not_hide_later_ones():
+    def with_air(data, seed):
+        return data.assign(air=np.random.default_rng(seed).normal(0.5, 1e-4, len(data)))
+
+    data = with_air(SOURCE, 0)
+    data.loc[len(data) - 1, "air"] = 0.2  # switched off at harvest
+    sensor, later = fitted(LocalRegressor(tune=0), data).to_sensor(), with_air(batches("X", 5), 1)
+    later.loc[[30, 60], "air"] = 0.2, 0.49
+    status = sensor.assess(later).status
+    assert [*status[[30, 60]]] == ["uncertain"] * 2
+    assert (status == "good").mean() > 0.9
+
+
 def test_streams_know_where_a_batch_starts():
     sensor = fitted(LocalRegressor(tune=0, window=3)).to_sensor()
     data = batches("XY", 5, strain=1.1)

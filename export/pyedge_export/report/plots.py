@@ -100,23 +100,30 @@ def batch_figure(replay: Replay, target: int, name: str) -> Figure:
         replay.readings,
     )
     marks: dict[str, Any] = {}
+    labs = np.where(np.isnan(replay.truth), replay.labs, replay.truth)
+    trusted = np.r_[readings.value[readings.status == "good", target], labs[:, target]]
+    trusted = trusted[np.isfinite(trusted)]
+    view = -np.inf, np.inf
+    if len(trusted) and (margin := np.ptp(trusted) / 4):  # a wild value is drawn at the edge
+        view = trusted.min() - margin, trusted.max() + margin
+    values, *band = (
+        v[:, target].clip(*view) for v in (readings.value, readings.lower, readings.upper)
+    )
     for index, (axes, run) in enumerate(zip(panels, shown, strict=False)):
         dated = replay.timing.dated
         age = (replay.times - replay.times[run[0]]) / 3600 if dated else replay.times
-        rows, labs = (
-            run[evenly(len(run), _MAX_POINTS)],
-            np.where(np.isnan(replay.truth), replay.labs, replay.truth),
+        rows = run[evenly(len(run), _MAX_POINTS)]
+        marks["90% interval"] = axes.fill_between(
+            age[rows], band[0][rows], band[1][rows], color="0.88", lw=0
         )
-        band = readings.lower[rows, target], readings.upper[rows, target]
-        marks["90% interval"] = axes.fill_between(age[rows], *band, color="0.88", lw=0)
         for phase in np.unique(readings.phase[rows][readings.status[rows] != "bad"]):
             own = rows[readings.phase[rows] == phase]
             marks[f"Phase {phase}" if phase else "Model"] = axes.scatter(
-                age[own],
-                readings.value[own, target],
-                5,
-                _COLOURS[(phase - 1) % len(_COLOURS)],
-                linewidths=0,
+                age[own], values[own], 5, _COLOURS[(phase - 1) % len(_COLOURS)], linewidths=0
+            )
+        if len(doubted := rows[readings.status[rows] == "uncertain"]):
+            marks["Uncertain"] = axes.scatter(
+                age[doubted], values[doubted], 14, "0.45", marker="x", linewidths=0.6, zorder=1
             )
         marks["Lab value"] = axes.scatter(age[run], labs[run, target], 12, "0.1")
         axes.set_title(
