@@ -77,3 +77,6 @@ if(PYEDGE_TESTS)
   target_link_libraries(count_allocations PRIVATE pyedge_core)
   target_link_libraries(fuzz_plan PRIVATE pyedge_core)
 endif()
+
+add_executable(time_plan EXCLUDE_FROM_ALL benchmarks/time_plan.cpp)
+target_link_libraries(time_plan PRIVATE pyedge_core)

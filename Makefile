@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find csrc -type f) CMakeLists.txt pyproject.toml constraints.txt
-CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
+CPP := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo test lint format native wheel-test fuzz benchmark-setup
 
@@ -50,6 +50,8 @@ fuzz: .venv/dev.installed
 # LiteRT's quantiser pins an older LiteRT than the one under test, hence --no-deps.
 benchmark-setup: .venv/bench.installed
 	$(PIP) --no-deps ai-edge-quantizer
+	$(BIN)/cmake -S . -B build/timing --log-level=WARNING -DPYEDGE_PYTHON=OFF -DCMAKE_BUILD_TYPE=Release
+	$(BIN)/cmake --build build/timing --parallel 2 --target time_plan
 
 .venv/%.installed: $(NATIVE) | $(BIN)/pip
 	$(PIP) --editable '.[$*]'

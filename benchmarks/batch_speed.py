@@ -1,7 +1,10 @@
 """A routed model against peers that run just one of its networks; routing and MMD on arrays."""
 
+import subprocess
+import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,6 +23,7 @@ from racing import race
 from tasks import Task, print_table
 
 _BANDWIDTHS = [1.0, 2.0, 4.0]
+_TIME_PLAN = Path(__file__).parents[1] / "build/timing/time_plan"
 
 
 def reference_model(task: Task) -> Model:
@@ -48,10 +52,18 @@ def compare_prediction(task: Task, everything: bool) -> None:
         )
         label = f"{name}: {len(phase.head) - 1} x {len(graph.tensor(phase.head[0].name, 'bias'))}"
         prepared = graph.evaluate(x, phase.prepared)
-        rows.append(race(label, Sensor(model).predict, one, prepared, model.rmse, everything, x)[0])
-    print_table(
-        ["Local model", "Native, us", "Fastest peer within the gate", "Peer, us", "Ratio"], rows
-    )
+        row = race(label, Sensor(model).predict, one, prepared, model.rmse, everything, x)[0]
+        rows.append([*row, _time_from_cpp(model.graph, x)])
+    header = ["Local model", "Native, us", "Fastest peer within the gate", "Peer, us", "Ratio"]
+    print_table([*header, "Native from C++, us"], rows)
+
+
+def _time_from_cpp(graph: Graph, x: Floats) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        plan, rows = Path(folder, "plan"), Path(folder, "rows")
+        plan.write_bytes(graph.plan)
+        x.astype(np.float32).tofile(rows)
+        return subprocess.check_output([_TIME_PLAN, plan, rows], text=True).strip()
 
 
 def compare_kernels() -> None:

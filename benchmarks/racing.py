@@ -51,6 +51,6 @@ def race(
     ours = times.pop("native").median
     best = min((label for label in times if shares[label] <= 1), key=lambda k: times[k].median)
     failing, theirs = "" if shares["native"] <= 1 else " (fails the gate)", times[best].median
-    return [name, f"{ours:.1f}{failing}", best, f"{theirs:.1f}", f"{theirs / ours:.2f}x"], calls[
+    return [name, f"{ours:.3g}{failing}", best, f"{theirs:.3g}", f"{theirs / ours:.2f}x"], calls[
         best
     ]
