@@ -59,8 +59,7 @@ class Sensor:
         unless given. Rows without times are one period apart. A lab value helps only later rows,
         once the model's lab delay has passed.
         """
-        values = self._try_values(X) if labs is None and time is None and batch is None else None
-        if values is not None:
+        if labs is time is batch is None and (values := self._try_values(X)) is not None:
             return values
         if self._timing is not None:
             return self.assess(X, time=time, batch=batch, labs=labs).value

@@ -15,7 +15,16 @@ namespace py = pybind11;
 
 using Array = py::array_t<float, py::array::c_style | py::array::forcecast>;
 
-inline Array new_matrix(py::ssize_t rows, py::ssize_t width) { return Array({rows, width}); }
+// Array's own constructor allocates its shape and strides, which shows in a call of a microsecond.
+inline Array new_matrix(py::ssize_t rows, py::ssize_t width) {
+  const auto& numpy = py::detail::npy_api::get();
+  const Py_intptr_t shape[] = {rows, width};
+  PyObject* made = numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_,
+                                               numpy.PyArray_DescrFromType_(numpy.NPY_FLOAT_), 2,
+                                               shape, nullptr, nullptr, 0, nullptr);
+  if (!made) throw py::error_already_set();
+  return py::reinterpret_steal<Array>(made);
+}
 
 // Contiguous float32, and no subclass: a masked array means more than its data says.
 inline bool is_plain_array(py::handle given) {

@@ -40,6 +40,33 @@ py::object try_one(const Program& program, py::handle given) {
   return std::move(out);
 }
 
+// try_one as a plain C function that keeps `owner` alive. pybind11's dispatch would add a tenth of
+// a microsecond to every prediction.
+template <bool kOnlySound>
+py::object direct_try_one(const py::object& owner) {
+  struct Bound {
+    py::object owner;
+    const Program& program;
+  };
+  const PyCFunction call = [](PyObject* capsule, PyObject* given) -> PyObject* {
+    try {
+      const auto* bound = static_cast<Bound*>(PyCapsule_GetPointer(capsule, nullptr));
+      return try_one<kOnlySound>(bound->program, given).release().ptr();
+    } catch (py::error_already_set& error) {
+      error.restore();
+      return nullptr;
+    } catch (const std::bad_alloc&) {
+      return PyErr_NoMemory();
+    }
+  };
+  static PyMethodDef method = {"try_one", call, METH_O, nullptr};
+  const py::capsule bound(new Bound{owner, owner.cast<const Program&>()},
+                          [](void* held) { delete static_cast<Bound*>(held); });
+  PyObject* function = PyCFunction_New(&method, bound.ptr());
+  if (!function) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(function);
+}
+
 py::tuple run_all(const Program& program, const std::vector<Array>& given) {
   if (given.empty() || given.size() != program.input_count()) {
     throw py::value_error("wrong number of inputs");
@@ -99,8 +126,8 @@ void bind_engine(py::module_& module) {
              const Shape shape = program.output_shape(i);
              return std::pair(shape.positions, shape.channels);
            })
-      .def("try_one", try_one<false>)
-      .def("try_sound", try_one<true>)
+      .def_property_readonly("try_one", direct_try_one<false>)
+      .def_property_readonly("try_sound", direct_try_one<true>)
       .def("run", run_all);
 }
 

@@ -64,6 +64,17 @@ inline void for_each_vector(int count, Visit visit) {
   if (i < count) visit(i, count - i);
 }
 
+// a[from], b[from], a[from + 1], b[from + 1] and so on.
+inline Floats interleave(Floats a, Floats b, int from) {
+#ifdef __clang__
+  Floats both;
+  for (int lane = 0; lane < kLanes; ++lane) both[lane] = (lane % 2 ? b : a)[from + lane / 2];
+  return both;
+#else  // GCC would move each lane by itself
+  return __builtin_shuffle(a, b, from + (lane_numbers() >> 1) + (lane_numbers() & 1) * kLanes);
+#endif
+}
+
 // Combines the lanes pairwise, which is a chain of log2(kLanes) steps.
 template <class Combine>
 inline float fold(Floats x, Combine combine) {
@@ -94,12 +105,10 @@ inline Floats exponential(Floats x) {
   const Floats shifted = x * 1.44269504f + kRoundingShift;
   const Floats n = shifted - kRoundingShift;
   const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Floats series = r * (1.0f / 720) + 1.0f / 120;
-  series = series * r + 1.0f / 24;
-  series = series * r + 1.0f / 6;
-  series = series * r + 0.5f;
-  series = series * r + 1.0f;
-  series = series * r + 1.0f;
+  // Terms go in pairs, since a deep network waits on this chain once for each layer.
+  const Floats square = r * r;
+  const Floats tail = square * (1.0f / 720) + (r * (1.0f / 120) + 1.0f / 24);
+  const Floats series = square * square * tail + (square * (r * (1.0f / 6) + 0.5f) + (r + 1.0f));
   return series * (Floats)(((Words)shifted + 127) << 23);
 }
 
