@@ -19,6 +19,7 @@ from pyedge.recalibration.report import Report, TargetChange
 from pyedge.recalibration.series import refit_series, with_feedback
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.samples import Samples
+from pyedge.series.timing import check_one_batch
 
 _KEPT = "The old calibration is kept: "
 
@@ -121,6 +122,8 @@ def _extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
     if model.schema.batch is None and given.batches is not None:
         raise InputError("this model follows one series, not batches. Leave the batches out.")
     if model.schema.batch is not None and given.batches is None:  # then they are one batch
+        assert given.times is not None
+        check_one_batch(given.times, model.schema.batch)
         name = sample_keys(given.inputs.reshape(1, -1), None)[0]
         given = replace(given, batches=np.full(len(given), name, object))
     samples = (

@@ -18,7 +18,7 @@ from pyedge.model import Model
 from pyedge.readings import ESTIMATED, NO_TIME, OUTCOMES, Reading, Readings
 from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
-from pyedge.series.timing import Timing, moment, runs
+from pyedge.series.timing import Timing, check_one_batch, moment, runs
 
 _HISTORY = 16_384  # readings whose values are kept for late lab values, at the least
 _BLOCK_VALUES = 1 << 20  # of windows at a time
@@ -117,6 +117,8 @@ class Stream:
 
         Each row's lab values help later rows, once the model's lab delay has passed.
         """
+        if batches is None and (column := self._model.schema.batch):
+            check_one_batch(times, column)
         readings = Readings.empty(len(times), len(self._model.schema.targets), NO_TIME)
         block = max(1, _BLOCK_VALUES // self._model.schema.width)
         with self._lock:

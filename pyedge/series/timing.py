@@ -37,6 +37,8 @@ class Timing:
         batches: Names | None = None,
     ) -> "Timing":
         steps = np.concatenate([[], *(np.diff(times[run]) for run in runs(times, batches))])
+        if batches is not None and (unnamed := sum(n is None for n in batches)) > len(times) / 2:
+            raise InputError(f"{unnamed} rows of {source} name no batch. Give it on every row.")
         if not (steps > 0).any() or (steps == 0).mean() > 0.2:
             raise InputError(
                 f"many rows of {source} share a time in {column or 'time'}, so they are not one "
@@ -126,6 +128,17 @@ def runs(times: Floats, batches: Names | None) -> list[Indices]:
     codes = np.array([numbers.setdefault(name, len(numbers)) for name in batches], np.intp)[order]
     parts = np.split(order[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
     return [part for part in parts[1:] if len(part)]
+
+
+def check_one_batch(times: Floats, column: str) -> None:
+    """Rows with no batch names are one batch, unless their clock starts again or stands still."""
+    steps = np.diff(times[np.isfinite(times)])
+    turns = (steps < 0).any() and (steps > 0).any()
+    if turns or (steps == 0).sum() > max(1, 0.2 * len(steps)):
+        raise InputError(
+            "the times go back or repeat, so these rows may be several batches. Name each "
+            f"row's batch in a column {column}."
+        )
 
 
 def is_dated(times: Any) -> bool:

@@ -82,6 +82,18 @@ def test_a_spike_in_training_does_not_hide_later_ones():
     assert (status == "good").mean() > 0.9
 
 
+def test_rows_without_batch_names_must_be_one_batch(local):
+    sensor, one, two = local.to_sensor(), batches("X", 5), batches("XY", 5)
+    np.testing.assert_array_equal(sensor.predict(one.drop(columns="batch")), sensor.predict(one))
+    for rows in (two, two.sort_values("hours")):
+        for call in (sensor.predict, sensor.recalibrate):
+            with pytest.raises(pyedge.InputError, match=r"several batches.*column batch"):
+                call(rows.drop(columns="batch"))
+    named_once = SOURCE.assign(batch=SOURCE["batch"].mask(SOURCE.duplicated("batch")))
+    with pytest.raises(pyedge.InputError, match=r"476 rows.*name no batch"):
+        fitted(PlsRegressor(), named_once)
+
+
 def test_streams_know_where_a_batch_starts():
     sensor = fitted(LocalRegressor(tune=0, window=3)).to_sensor()
     data = batches("XY", 5, strain=1.1)
