@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batch_accuracy
+import process_accuracy
 import series_accuracy
 import spectra_accuracy
 from tasks import tasks_in
@@ -28,12 +29,12 @@ def main() -> None:
             if arguments.paper:
                 spectra_accuracy.beside_the_paper(spectra)
         if series := tasks_in(arguments.tasks, cache, arguments.task, "series"):
-            series_accuracy.defaults(series, arguments.seeds)
+            process_accuracy.defaults(series, "resnet", arguments.seeds, ".4f")
             for task in series if arguments.paper else ():
                 if task.name == "sru":  # the one with two real lines
                     series_accuracy.beside_the_paper(task)
         if batches := tasks_in(arguments.tasks, cache, arguments.task, "batches"):
-            batch_accuracy.defaults(batches, arguments.seeds)
+            process_accuracy.defaults(batches, "local", arguments.seeds, ".4g")
             if arguments.paper:
                 batch_accuracy.beside_the_paper(batches)
 

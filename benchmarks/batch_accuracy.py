@@ -9,12 +9,11 @@ import optuna
 from pyedge.arrays import Floats
 from pyedge.metrics import rmse
 from pyedge.model import Model
-from pyedge.recalibration.policy import recalibrate
 from pyedge.samples import Samples
 from pyedge.sensor import Sensor
 from pyedge_training.search import Search
 from pyedge_training.transfer import transfer
-from tasks import Task, geometric_mean, print_table
+from tasks import Task, print_table
 
 _TRIALS = 16  # the paper's nine layers are slow to search
 # The paper's ladder, each with its network of nine sigmoid layers and no linear member.
@@ -37,29 +36,6 @@ _FUNCTIONS: dict[str, Callable[[Floats], float]] = {
         - np.exp(np.cos(2 * np.pi * z).mean())
     ),
 }
-
-
-def defaults(tasks: list[Task], seeds: int) -> None:
-    rows, ratios = [], []
-    for task in tasks:
-        models = [task.trained("local", None, seed) for seed in range(seeds)]
-        columns = {
-            "Unchanged": np.mean([task.error(model) for model in models], axis=0),
-            "`recalibrate`": np.mean(
-                [task.error(recalibrate(m, task.target)[0]) for m in models], axis=0
-            ),
-            "`transfer`": np.mean(
-                [task.error(transfer(m, task.target, seed=s)[0]) for s, m in enumerate(models)],
-                axis=0,
-            ),
-            "`pls`, `transfer`": task.error(transfer(task.trained("pls"), task.target)[0]),
-            "Trivial": task.baseline("trivial"),
-            "Usual": task.baseline("usual"),
-        }
-        task.add_rows(rows, ratios, columns, "{:.4g}")
-    print(f"Test RMSE of `--method local`, mean of {seeds} seeds\n")
-    print_table(["", *columns, "`transfer` over usual"], rows)
-    print(f"Ratio to usual: {geometric_mean(np.array(ratios)):.3f}\n")
 
 
 def beside_the_paper(tasks: list[Task]) -> None:

@@ -16,36 +16,11 @@ from pyedge.recalibration.series import best_scaling
 from pyedge.samples import Samples
 from pyedge_export.compiling import float_weights
 from pyedge_training.resnet.settings import ResNetSettings
-from pyedge_training.transfer import transfer
-from tasks import Task, geometric_mean, print_table
+from tasks import Task, print_table
 
 _SEEDS = range(5)
 _WEIGHT = ResNetSettings().adversarial_weight
 _LABEL_COUNTS = (100, 50, 25, 10, 5, 3)
-
-
-def defaults(tasks: list[Task], seeds: int) -> None:
-    rows, ratios = [], []
-    for task in tasks:
-        models = [task.trained("resnet", None, seed) for seed in range(seeds)]
-        moved = [transfer(model, task.target, seed=seed)[0] for seed, model in enumerate(models)]
-        columns = {
-            "Unchanged": np.mean([task.error(model) for model in models], axis=0),
-            "`recalibrate`": np.mean(
-                [task.error(recalibrate(m, task.target)[0]) for m in models], axis=0
-            ),
-            "`transfer`": np.mean([task.error(model) for model in moved], axis=0),
-            "The same, no lab feedback": np.mean(
-                [task.error_of(task.values(m, False)) for m in moved], axis=0
-            ),
-            "`pls`, `transfer`": task.error(transfer(task.trained("pls"), task.target)[0]),
-            "Trivial": task.baseline("trivial"),
-            "Usual": task.baseline("usual"),
-        }
-        task.add_rows(rows, ratios, columns, "{:.4f}")
-    print(f"Test RMSE of `--method resnet`, mean of {seeds} seeds\n")
-    print_table(["", *columns, "`transfer` over usual"], rows)
-    print(f"Ratio to usual: {geometric_mean(np.array(ratios)):.3f}\n")
 
 
 def beside_the_paper(task: Task) -> None:

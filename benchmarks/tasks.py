@@ -92,13 +92,6 @@ class Task:
         found = (known.get(t, {}).get(budget, {}).get(which, {}) for t in self.roles["targets"])
         return np.array([entry.get("value", np.nan) for entry in found])
 
-    def add_rows(self, rows: list, ratios: list, columns: dict[str, Floats], style: str) -> None:
-        """A table row for each target, ending in its ratio of `transfer` to usual."""
-        for t, target in enumerate(self.roles["targets"]):
-            ratios.append(columns["`transfer`"][t] / columns["Usual"][t])
-            figures = (style.format(column[t]) for column in columns.values())
-            rows.append([f"{self.name} {target}", *figures, f"{ratios[-1]:.2f}"])
-
     def values(self, model: Model, with_labs: bool = True) -> Floats:
         labs = self.test.labels if with_labs else None
         return Sensor(model).predict(
