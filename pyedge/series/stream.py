@@ -157,9 +157,10 @@ class Stream:
             version, columns, model, self._last, refused = saved["facts"].tolist()
             if version > _STATE_VERSION:
                 raise ValueError("it is from a newer pyedge")
-            if columns != self._fingerprints()[0]:
+            own_columns, own_model = self._fingerprints()
+            if columns != own_columns:
                 raise ValueError("it is from a model with other inputs or targets")
-            self.refused_labs, is_same = int(refused), model == self._fingerprints()[1]
+            self.refused_labs, is_same = int(refused), model == own_model
             self._native.windower.cut(
                 saved["times"], saved["rows"], np.zeros(len(saved["times"]), bool)
             )
