@@ -59,9 +59,13 @@ def test_repeating_it_counts_nothing_twice(sensor):
 
 
 def test_two_deliveries_equal_one_even_across_a_file(sensor, tmp_path):
-    sensor.recalibrate(*LAB).sensor.save(tmp_path / "a.pyedge")
-    stepwise = pyedge.load(tmp_path / "a.pyedge").recalibrate(*MORE).sensor
-    assert same(stepwise, sensor.recalibrate(*map(np.vstack, zip(LAB, MORE, strict=True))).sensor)
+    x, y = map(np.vstack, zip(LAB, MORE, strict=True))
+    # The first is small, or the guard might keep its calibration over the second's.
+    first = sensor.recalibrate(x[:5], y[:5])
+    first.sensor.save(tmp_path / "a.pyedge")
+    second = pyedge.load(tmp_path / "a.pyedge").recalibrate(x[5:], y[5:])
+    assert (first.accepted, second.accepted) == (True, True)
+    assert same(second.sensor, sensor.recalibrate(x, y).sensor)
 
 
 def test_single_lab_values_add_up(pls):
