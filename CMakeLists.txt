@@ -20,26 +20,9 @@ if(PYEDGE_TESTS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-add_library(pyedge_core STATIC
-  csrc/engine/conv2d.cpp
-  csrc/engine/convolution.cpp
-  csrc/engine/dense.cpp
-  csrc/engine/lab_feedback.cpp
-  csrc/engine/op_reader.cpp
-  csrc/engine/plan.cpp
-  csrc/engine/prepare.cpp
-  csrc/engine/program.cpp
-  csrc/engine/qualify.cpp
-  csrc/engine/routing.cpp
-  csrc/engine/stream.cpp
-  csrc/engine/weights.cpp
-  csrc/kernels/dispatch.cpp
-  csrc/kernels/mmd.cpp
-  csrc/kernels/moving_average.cpp
-  csrc/kernels/windower.cpp
-  csrc/learn/adversarial_trainer.cpp
-  csrc/learn/head_trainer.cpp
-  csrc/learn/perceptron.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/engine/*.cpp csrc/kernels/*.cpp csrc/learn/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "kernels/table.cpp$")  # built once for each instruction set
+add_library(pyedge_core STATIC ${core_sources})
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT csrc/kernels/table.cpp)
@@ -59,9 +42,8 @@ endif()
 if(PYEDGE_PYTHON)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_core NO_EXTRAS
-    csrc/bindings/engine.cpp csrc/bindings/learning.cpp csrc/bindings/module.cpp
-    csrc/bindings/series.cpp)
+  file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE pyedge_core)
   install(TARGETS _core DESTINATION pyedge)
 endif()
