@@ -34,9 +34,8 @@ def layers(graph: Graph) -> list[Layer]:
 
 def inputs_in_words(schema: Schema) -> str:
     others = schema.inputs[len(schema.axis) :]
-    names = [with_unit(schema, name) for name in others[:12]] + [f"and {len(others) - 12} more"] * (
-        len(others) > 12
-    )
+    names = [with_unit(schema, name) + _categories_in_words(schema, name) for name in others[:12]]
+    names += [f"and {len(others) - 12} more"] * (len(others) > 12)
     if schema.axis:
         names.insert(
             0, f"{len(schema.axis)} wavelengths, {schema.axis[0]:g}-{schema.axis[-1]:g} nm"
@@ -45,6 +44,12 @@ def inputs_in_words(schema: Schema) -> str:
         step = timing.in_words(timing.period)
         return f"{', '.join(names)}; windows of {timing.history} readings, {step} apart"
     return ", ".join(names)
+
+
+def _categories_in_words(schema: Schema, name: str) -> str:
+    texts = schema.categories.get(name, ())
+    listed = " or ".join(texts) if len(texts) <= 4 else f"{len(texts)} categories"
+    return f" ({listed})" if texts else ""
 
 
 def with_unit(schema: Schema, name: str) -> str:

@@ -23,6 +23,7 @@ MEMBERS = "members"  # each member's standardised predictions, side by side
 OUTPUT = "output"
 DISTANCE = "distance"
 QUALIFIED = "qualified"
+ENCODED = "encoded"  # with text inputs: the numbers, and then a 0 or 1 for each category
 SCALED = "scaled"  # in a series model: the window, on the range of its training rows
 
 LEAK = 0.01  # the slope of a leaky ReLU below zero

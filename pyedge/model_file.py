@@ -21,7 +21,7 @@ from pyedge.model import Base, Calibration, Gate, Model
 from pyedge.schema import Schema
 from pyedge.series.timing import Timing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 256
 

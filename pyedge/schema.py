@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyedge.arrays import Floats, Names, as_numbers
+from pyedge.arrays import Floats, Indices, Names, as_numbers
+from pyedge.categories import codes_of
 from pyedge.errors import InputError
 from pyedge.names import axis_position, id_text, name_key
 from pyedge.resampling import resample
@@ -23,6 +24,8 @@ class Schema:
     units: Mapping[str, str] = field(default_factory=dict)
     timing: Timing | None = None  # for a series, and for batches
     batch: str | None = None
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text inputs
+    left_out: tuple[str, ...] = ()  # the training file's other columns
 
     @property
     def kind(self) -> str:
@@ -35,8 +38,16 @@ class Schema:
         """Of the graph's input: one row, or a window of them."""
         return len(self.inputs) * (self.timing.history if self.timing else 1)
 
+    @property
+    def category_counts(self) -> Indices:
+        """For each input: how many categories it has, or zero for a number."""
+        return np.array([len(self.categories.get(name, ())) for name in self.inputs])
+
     def align(self, data: Any, source: str = "the data") -> Floats:
-        """[rows, inputs] in float32. A DataFrame is matched by name, and one row may be flat."""
+        """[rows, inputs] in float32. A DataFrame is matched by name, and one row may be flat.
+
+        A text input is given as its text. Where columns have no names, its code will do too.
+        """
         if hasattr(data, "columns"):
             return self._align_frame(data, source)
         if is_named_row(data):
@@ -44,9 +55,14 @@ class Schema:
         if isinstance(data, Mapping):
             by_key = {name_key(name): value for name, value in data.items()}
             _check_present(self.inputs, [key in by_key for key in self._input_keys], source)
+            for name, categories in self.categories.items():
+                cells = np.array(by_key[name_key(name)], object)
+                by_key[name_key(name)] = codes_of(cells.ravel(), categories).reshape(cells.shape)
             data = np.transpose(
                 [np.nan if by_key[key] is None else by_key[key] for key in self._input_keys]
             )
+        elif self.categories and getattr(data, "dtype", np.dtype(object)).kind in "OU":
+            data = self._with_codes(np.array(data, object))
         x = as_numbers(data, source)
         if x.shape[-1:] != (len(self.inputs),) or x.ndim > 2:
             raise InputError(
@@ -136,7 +152,19 @@ class Schema:
         column = data.iloc[:, place]
         return [None if gone else value for value, gone in zip(column, column.isna(), strict=True)]
 
+    def _with_codes(self, rows: Names) -> Names:
+        if rows.shape[-1:] == (len(self.inputs),):
+            for name, categories in self.categories.items():
+                cells = rows.reshape(-1, len(self.inputs))[:, self.inputs.index(name)]
+                is_text = np.array([isinstance(cell, str) for cell in cells], bool)
+                cells[is_text] = codes_of(cells[is_text], categories)
+        return rows
+
     def _align_frame(self, frame: Any, source: str) -> Floats:
+        for name, categories in self.categories.items():
+            if (place := find_column(frame, name, source)) is not None:
+                frame = frame.copy(deep=False)
+                frame.isetitem(place, codes_of(frame.iloc[:, place], categories))
         if tuple(map(str, frame.columns)) == self.inputs:
             return _numbers(frame, range(len(self.inputs)), source)
         named = self.inputs[len(self.axis) :]

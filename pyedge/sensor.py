@@ -33,6 +33,7 @@ class Sensor:
         self.backend = resolve_backend(backend)
         self.inputs = list(model.schema.inputs)
         self.targets = list(model.schema.targets)
+        self.categories = {name: list(texts) for name, texts in model.schema.categories.items()}
         self._timing = model.schema.timing
         self._values = make_program(model, self.backend, [OUTPUT])
         # Without a window, a series' values are each row's own unless lab values or gaps come in.

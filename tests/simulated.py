@@ -82,6 +82,35 @@ def batches(names, seed, strain=1.0, every=8):
     return pd.concat(parts, ignore_index=True)
 
 
+DRYER = ["speed", "temperature", "fan", "humidity", "wetness", "cloth_temperature", "fabric"]
+DRYER_TARGETS = ["energy", "moisture"]
+
+
+def dryer_truth(data, heater=1.0):
+    """Energy for each metre, and the moisture left. `heater` is a line's heat transfer."""
+    heavy = np.where(data["fabric"] == "polyester", 1.25, 1.0)
+    rate = heater * 190 * np.exp(-260 / data["temperature"]) * np.sqrt(data["fan"] / 60) / heavy
+    floor = 1 + data["humidity"] / 40
+    moisture = floor + (data["wetness"] - floor) * np.exp(-rate / data["speed"])
+    power = 40 + 0.008 * (data["temperature"] - 25) ** 2 + 0.0004 * data["fan"] ** 3
+    return np.c_[heavy * power / data["speed"], moisture]
+
+
+def dryer(rows, seed, heater=1.0):
+    """A simulated fabric dryer. The cloth's temperature follows the settings."""
+    random = np.random.default_rng(seed)
+    ranges = [(15, 35), (140, 210), (40, 90), (30, 70), (35, 55)]
+    data = pd.DataFrame(
+        {name: random.uniform(*span, rows) for name, span in zip(DRYER, ranges, strict=False)}
+    )
+    data["cloth_temperature"] = (
+        0.6 * data["temperature"] - data["speed"] + random.normal(0, 2, rows)
+    )
+    data["fabric"] = random.choice(["nylon", "polyester"], rows)
+    data[DRYER_TARGETS] = dryer_truth(data, heater) + random.normal(0, 0.1, (rows, 2))
+    return data
+
+
 def batch_error(sensor, strain=1.0):
     data = batches("XYZ", 99, strain, every=1)
     values = sensor.predict(data.drop(columns="biomass"))[:, 0]

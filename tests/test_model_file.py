@@ -80,7 +80,7 @@ def test_seeded_damage_is_refused_or_changes_nothing(pls):
 @pytest.mark.parametrize(
     ("name", "change", "complaint"),
     [
-        ("manifest.json", lambda b: b.replace(b'version": 1', b'version": 2'), "newer.*Upgrade"),
+        ("manifest.json", lambda b: b.replace(b'version": ', b'version": 9'), "newer.*Upgrade"),
         ("manifest.json", lambda b: b.replace(b"sugar", b"salt"), "manifest.json does not match"),
         ("base/graph.plan", lambda b: b[:-1] + b"\1", "graph.plan does not match"),
     ],

@@ -16,6 +16,7 @@ StepPointer make_step(const Op& op, const OpReader& reader) {
       {"filter", make_filter},
       {"slice", make_slice},
       {"concat", make_concat},
+      {"one_hot", make_one_hot},
       {"dense", make_dense},
       {"conv", make_conv},
       {"conv2d", make_conv2d},

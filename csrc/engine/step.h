@@ -83,6 +83,7 @@ StepPointer make_scatter(const OpReader&);
 StepPointer make_filter(const OpReader&);
 StepPointer make_slice(const OpReader&);
 StepPointer make_concat(const OpReader&);
+StepPointer make_one_hot(const OpReader&);
 StepPointer make_dense(const OpReader&);
 StepPointer make_conv(const OpReader&);
 StepPointer make_conv2d(const OpReader&);

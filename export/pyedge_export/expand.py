@@ -84,6 +84,22 @@ def _concat(b: Builder, graph: Graph, op: Op, *parts: Value) -> Value:
     return b.concat([_vector(b, part) for part in parts], "channels") if parts[1:] else parts[0]
 
 
+def _one_hot(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    counts, unseen = graph.tensor(op.name, "counts").astype(int), graph.tensor(op.name, "unseen")
+    pick, owner = np.eye(len(counts), dtype=np.float32), np.arange(len(counts)).repeat(counts)
+    codes = np.concatenate([np.arange(count, dtype=np.float32) for count in counts])
+    apart = b.dense(x, Weights(pick[owner], bias=-codes))
+    # 1 - 1e12 * apart^2 is above zero only where the code matches.
+    squares = b.arithmetic("multiply", apart, apart)
+    steep = b.arithmetic("multiply", squares, np.full(len(codes), -1e12, np.float32))
+    marks = b.activate(b.arithmetic("add", steep, np.ones_like(codes)), Activation.RELU)
+    filling = np.eye(len(codes), dtype=np.float32) - unseen[:, None] * (owner[:, None] == owner)
+    texts = b.dense(marks, Weights(filling, bias=unseen))
+    if counts.all():
+        return texts
+    return b.concat([b.dense(x, Weights(pick[counts == 0])), texts], "channels")
+
+
 def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     x, weights = _vector(b, x), _weights(graph, op)
     non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
@@ -204,6 +220,7 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "filter": _filter,
     "slice": _slice,
     "concat": _concat,
+    "one_hot": _one_hot,
     "dense": _dense,
     "conv": _conv,
     "conv2d": _conv2d,

@@ -109,7 +109,8 @@ def inputs_of(table: Table, schema: Schema) -> Floats:
     frame = table.frame
     # Text where numbers belong gets the reader's message, which knows the line.
     for column in table.text_columns():
-        if column in named or (schema.axis and axis_position(column) is not None):
+        is_number = column in named and named[column] not in schema.categories
+        if is_number or (schema.axis and axis_position(column) is not None):
             frame = frame.assign(**{column: table.numbers(column)})
     return schema.align(frame.rename(columns=named), table.source)
 

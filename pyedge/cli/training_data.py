@@ -14,7 +14,7 @@ from pyedge.files.roles import giveaways
 from pyedge.samples import Samples
 from pyedge.schema import Schema
 from pyedge.series.timing import Timing
-from pyedge_training.roles import frame_schema
+from pyedge_training.roles import frame_schema, unfit_category, with_categories
 
 
 def read_training_data(
@@ -35,8 +35,14 @@ def read_training_data(
         *table.label_columns
     ]
     schema = frame_schema(table.frame, targets, table.source, named, others, _range(wavelengths))
+    is_table = not (schema.axis or reading.time or batch)
     if not schema.axis and not named:
-        schema = _without_unfit_inputs(table, schema)
+        schema = _without_unfit_inputs(table, schema, is_table)
+    if is_table:  # a damaged column of numbers is no text input: it gets the reader's message
+        schema = with_categories(schema, table.frame.drop(columns=list(table.flaws)))
+    if not schema.axis:
+        used = {*schema.inputs, *targets}
+        schema = replace(schema, left_out=tuple(n for n in table.frame.columns if n not in used))
     units = {n: table.units[n] for n in (*schema.inputs, *targets) if n in table.units}
     schema = replace(schema, id=id_column, units=units)
     if (reading.time or batch) and not schema.axis:
@@ -75,15 +81,17 @@ def _timing(table: Table, schema: Schema, time: str | None, lab_delay: str | Non
     return replace(timing, lab_delay=timing.duration(lab_delay or 0))
 
 
-def _without_unfit_inputs(table: Table, schema: Schema) -> Schema:
+def _without_unfit_inputs(table: Table, schema: Schema, is_table: bool) -> Schema:
     """Columns that would make a useless or a cheating input, unless the user names them."""
     reasons = dict.fromkeys(id_like_columns(table), "it looks like an id, a counter or a time")
     for name in schema.inputs:
         cells = table.frame[name]
         if cells.isna().all():
             reasons[name] = "it is empty"
-        elif cells.dtype != np.float64 and name not in table.flaws:
-            reasons.setdefault(name, "it is text")
+        elif cells.dtype == np.float64 or name in table.flaws:
+            continue
+        elif why := unfit_category(cells) if is_table else "it is text":
+            reasons.setdefault(name, why)
     unfit = [name for name in schema.inputs if name in reasons]
     show_notes(f"{name} is not an input: {reasons[name]}." for name in unfit)
     if len(unfit) == len(schema.inputs):

@@ -16,7 +16,7 @@ from pyedge.schema import Schema
 from pyedge.sensor import Sensor
 from pyedge.series.timing import Timing, is_dated, moments
 from pyedge_training.methods import Tuning, recipe_for
-from pyedge_training.roles import frame_schema, spectral_schema
+from pyedge_training.roles import frame_schema, spectral_schema, with_categories
 from pyedge_training.train import train
 from pyedge_training.transfer import transfer
 
@@ -67,6 +67,8 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 axis=(),
                 timing=replace(timing, lab_delay=timing.duration(self.lab_delay or 0)),
             )
+        elif hasattr(X, "columns") and not schema.axis:
+            schema = with_categories(schema, X)
         parameters = self.get_params()
         tuning = Tuning(**{field.name: parameters.get(field.name) for field in fields(Tuning)})
         recipe = recipe_for(self._method, schema, tuning)

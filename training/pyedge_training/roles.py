@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from pyedge.categories import MAX_CATEGORIES, categories_in
 from pyedge.errors import InputError
 from pyedge.names import name_key
-from pyedge.schema import Schema, spectral_columns
+from pyedge.schema import Schema, find_column, spectral_columns
 
 _MIN_WAVELENGTHS = 5  # fewer numeric headers are more likely tag numbers
 _MAX_INPUTS = 50_000
+_USUAL_CATEGORIES = 64
+_FILLED = 0.9  # an empty cell costs its row, so a sparser column of text is taken for remarks
 
 
 def spectral_schema(axis: Iterable[float], targets: tuple[str, ...]) -> Schema:
@@ -62,3 +65,38 @@ def frame_schema(
         axis = kept
     schema = spectral_schema(axis, targets)
     return replace(schema, inputs=(*schema.inputs, *(n for n in inputs if n not in schema.inputs)))
+
+
+def unfit_category(cells: Any) -> str | None:
+    """Why a column of text should not be an input unless it is asked for."""
+    count = len(categories_in(cells.dropna().unique()))
+    if count < 2:
+        return "it is always the same text"
+    if count > min(_USUAL_CATEGORIES, len(cells) / 4):
+        return f"it is text with {count:,} different values"
+    return "it is text, and often empty" if cells.notna().mean() < _FILLED else None
+
+
+def with_categories(schema: Schema, frame: Any) -> Schema:
+    """With those of a table's inputs that hold text in `frame` as its text inputs."""
+    categories = {}
+    for name in schema.inputs:
+        place = find_column(frame, name, "the data")
+        if place is not None and _is_text(frame.iloc[:, place]):
+            categories[name] = categories_in(frame.iloc[:, place].dropna().tolist())
+            if len(categories[name]) > MAX_CATEGORIES:
+                raise InputError(
+                    f"{name} has {len(categories[name]):,} different texts, and an input may have "
+                    f"{MAX_CATEGORIES}. Group them, or leave it out."
+                )
+    return replace(schema, categories=categories)
+
+
+def _is_text(cells: Any) -> bool:
+    if cells.dtype.kind != "O":
+        return False
+    try:
+        np.array(cells.dropna().unique().tolist(), float)
+    except (TypeError, ValueError):
+        return True
+    return False

@@ -7,7 +7,6 @@ import numpy as np
 
 from pyedge.arrays import Tensors
 from pyedge.errors import InputError
-from pyedge.graph import Graph
 from pyedge.ledger import MAX_LABELLED
 from pyedge.model import Model
 from pyedge.recalibration.blend import standardised
@@ -17,15 +16,16 @@ from pyedge.series.bridging import BRIDGED, absent_signals, summarise_signals
 from pyedge_export.compiling import compile_base
 from pyedge_training.assembly import assemble, target_scaling
 from pyedge_training.clusters import cluster_check
+from pyedge_training.encoding import encoded_front
 from pyedge_training.inception.recipe import train_inception
 from pyedge_training.inception.settings import InceptionSettings
 from pyedge_training.local.recipe import train_local
 from pyedge_training.local.settings import LocalSettings
+from pyedge_training.outliers import Outlier, find_outliers
 from pyedge_training.pls.recipe import PlsSettings, train_pls
 from pyedge_training.problem import Problem
 from pyedge_training.resnet.recipe import train_resnet
 from pyedge_training.resnet.settings import ResNetSettings
-from pyedge_training.screening import Outlier, find_outliers
 from pyedge_training.splits import validation_rows
 from pyedge_training.windowing import SeriesSettings, shared_front, with_history
 
@@ -68,7 +68,7 @@ def train(
         labels[[o.row for o in outliers], [o.target for o in outliers]] = np.nan
         samples = _usable(replace(samples, labels=labels), given)[0]
 
-    front = Graph.with_input(given.schema.width)
+    front = encoded_front(samples)
     summaries: Tensors = {**target_scaling(samples), **bridging}
     labels = samples.labels
     if given.schema.timing is not None and samples.times is not None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyedge.graph import Graph
 from pyedge.samples import Samples
+from pyedge_training.encoding import encoded_front
 from pyedge_training.pls.recipe import cross_validate
 from pyedge_training.preparation import prepare
 from pyedge_training.problem import Problem
@@ -27,7 +27,7 @@ class Outlier:
 
 def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
     """The worst first. A gross error also spoils its neighbours' residuals, hence the rounds."""
-    front, folds = Graph.with_input(samples.schema.width), samples.folds(5, seed)
+    front, folds = encoded_front(samples), samples.folds(5, seed)
     x = prepare("screen", Problem(samples, samples.labels, samples, front, seed)).rows
     found: list[Outlier] = []
     for target, labels in enumerate(samples.labels.T):
