@@ -3,6 +3,7 @@ project(pyedge LANGUAGES CXX)
 
 option(PYEDGE_WERROR "Treat compiler warnings as errors" OFF)
 option(PYEDGE_PYTHON "Build the Python module" ON)
+option(PYEDGE_LIBRARY "Build libpyedge and its example" OFF)
 option(PYEDGE_TESTS "Build the C++ test programs, with sanitizers" OFF)
 option(PYEDGE_LIBFUZZER "Let libFuzzer drive fuzz_plan; needs Clang" OFF)
 
@@ -12,6 +13,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 # Work space holds floats and packed int8 by turns, hence no strict aliasing.
 add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing -ffp-contract=fast
+                    -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>
                     $<$<BOOL:${PYEDGE_WERROR}>:-Werror>)
 include_directories(csrc)
 if(PYEDGE_TESTS)
@@ -37,15 +39,35 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma)
   target_compile_definitions(pyedge_core PRIVATE PYEDGE_X86_KERNELS)
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|^arm")
+  # A 32-bit system often runs on a 64-bit kernel, whose name for the CPU then misleads.
+  if(CMAKE_SIZEOF_VOID_P EQUAL 8)
+    add_kernels(neon)
+    add_kernels(dotprod -march=armv8.2-a+dotprod)
+  else()
+    # 32-bit NEON flushes subnormals, so GCC counts all of it as unsafe. Sums keep their order.
+    add_kernels(neon -march=armv7-a -mfpu=neon -funsafe-math-optimizations -fno-associative-math
+                -fsigned-zeros)
+  endif()
+  target_compile_definitions(pyedge_core PRIVATE PYEDGE_ARM_KERNELS)
 endif()
 
 if(PYEDGE_PYTHON)
-  set(PYBIND11_FINDPYTHON ON)
-  find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
-  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  if(PYEDGE_PYTHON_HEADERS)  # of a device's Python, which cannot run here
+    set(PYBIND11_NOPYTHON ON)
+    find_package(pybind11 CONFIG REQUIRED)
+    add_library(_core MODULE ${binding_sources})
+    target_include_directories(_core SYSTEM PRIVATE ${PYEDGE_PYTHON_HEADERS})
+    target_link_libraries(_core PRIVATE pybind11::headers)
+    set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ${PYEDGE_MODULE_SUFFIX})
+  else()
+    set(PYBIND11_FINDPYTHON ON)
+    find_package(pybind11 CONFIG REQUIRED)
+    pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  endif()
   target_link_libraries(_core PRIVATE pyedge_core)
-  install(TARGETS _core DESTINATION pyedge)
+  install(TARGETS _core DESTINATION pyedge COMPONENT python)
 endif()
 
 if(PYEDGE_TESTS)

@@ -4,6 +4,10 @@
 #include <stdexcept>
 #include <string>
 
+#ifdef PYEDGE_ARM_KERNELS
+#include <sys/auxv.h>
+#endif
+
 namespace pyedge {
 
 namespace baseline {
@@ -13,6 +17,12 @@ namespace avx2 {
 extern const Kernels kKernels;
 }
 namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
+namespace dotprod {
 extern const Kernels kKernels;
 }
 
@@ -26,6 +36,11 @@ std::vector<const Kernels*> supported_kernels() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     found.push_back(&avx2::kKernels);
   }
+#elif defined(PYEDGE_ARM_KERNELS) && defined(__aarch64__)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back(&dotprod::kKernels);
+  found.push_back(&neon::kKernels);
+#elif defined(PYEDGE_ARM_KERNELS)
+  if (getauxval(AT_HWCAP) & HWCAP_ARM_NEON) found.push_back(&neon::kKernels);
 #endif
   found.push_back(&baseline::kKernels);
   return found;

@@ -1,0 +1,5 @@
+# Debian's g++ on an x86-64 machine, or its g++-x86-64-linux-gnu on another.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_C_COMPILER x86_64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER x86_64-linux-gnu-g++)
