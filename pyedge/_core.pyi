@@ -92,21 +92,28 @@ class Stream:
         feedback: LabFeedback,
         max_gap: float,
         fed_half_width: Sequence[float],
+        frozen_after: Sequence[float],
+        lab_delay: float,
     ) -> None: ...
+    held: list[tuple[float, float]]
+    def start_batch(self) -> None: ...
     def try_push(
         self, program: Program, time: float, row: object, only_complete: bool
     ) -> tuple[Floats, Floats, Floats, int, float, float] | None: ...
     def finish(
         self,
         times: Floats,
+        rows: Floats,
         states: _Codes,
         faults: _Codes,
         values: Floats,
         qualified: Floats,
         labs: Floats,
-        delay: float,
-    ) -> tuple[Floats, _Codes, int]: ...
+    ) -> tuple[Floats, Indices, int]: ...
 
+OUTCOMES: list[tuple[str, str]]
+
+def verdicts(faults: _Codes, findings: Floats) -> Indices: ...
 def moving_average_weights(alpha: float, m: int) -> list[float]: ...
 def instruction_set() -> str: ...
 def instruction_sets() -> list[str]: ...

@@ -46,6 +46,7 @@ class Windower {
   int length() const { return length_; }
   int signals() const { return readings_.width(); }
   const TimedRows& readings() const { return readings_; }
+  void clear() noexcept { readings_.clear(); }
 
   // Times must not decrease; a repeated time replaces its reading. `row` needs no padding. A row
   // that is not finite is not kept, and its window is NaN. `window` is [length, signals], or null.
