@@ -1,28 +1,30 @@
 """Values with their interval, status and reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyedge.arrays import Floats, Indices
+from pyedge import _core
+from pyedge.arrays import Floats, Indices, Mask
 
-# Status and reason, by the codes of Outcome in csrc/engine/stream.h.
-OUTCOMES = (
-    ("good", ""),
-    ("bad", "an input is missing or not a finite number"),
-    ("bad", "the inputs give no finite result, as a flat spectrum does"),
-    ("uncertain", "more extreme than the calibration samples (Hotelling T2)"),
-    ("uncertain", "unlike the calibration samples (Q residual)"),
-    ("uncertain", "warm-up: the window is not full yet, after the start or a gap"),
-    ("bad", "the time or the batch is missing"),
-    ("uncertain", "a missing signal was estimated from the others"),
-)
+# Status and reason, by the codes of Outcome in csrc/engine/outcome.h. The engine adds their number
+# times that of the input concerned.
+OUTCOMES = tuple(_core.OUTCOMES)
 NO_TIME, ESTIMATED = 6, 7
-_FAULTS = 2
+OUT_OF_RANGE = 9  # this and later outcomes concern one input
 _STATUSES, _REASONS = (np.array(texts, object) for texts in zip(*OUTCOMES, strict=True))
+
+
+def in_words(code: int, inputs: Sequence[str]) -> tuple[str, str]:
+    """The status and the reason, which names the input at fault if there is one."""
+    if code < OUT_OF_RANGE:
+        return OUTCOMES[code]
+    culprit, outcome = divmod(code, len(OUTCOMES))
+    status, reason = OUTCOMES[outcome]
+    return status, ": ".join([reason, *inputs[culprit : culprit + 1]])
 
 
 class Reading(NamedTuple):
@@ -35,6 +37,7 @@ class Reading(NamedTuple):
     reason: str
     phase: int = 0  # of a routed model, from 1; else 0
     distance: float = 0.0  # from that phase's centroid
+    flag: bool = False  # a screening model's decision
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class Readings:
     reason: NDArray[np.object_]
     phase: Indices
     distance: Floats
+    flag: Mask
 
     def __len__(self) -> int:
         return len(self.value)
@@ -70,6 +74,7 @@ class Readings:
         upper: Floats,
         outcomes: Indices,
         route: Floats | None = None,
+        inputs: Sequence[str] = (),
     ) -> "Readings":
         """`route` is [rows, 2], the engine's phase and distance, or has no columns."""
         if route is None or not route.shape[1]:
@@ -79,7 +84,20 @@ class Readings:
                 np.nan_to_num(route[:, 0] + 1).astype(np.int32),
                 np.nan_to_num(route[:, 1]),
             )
-        return cls(value, lower, upper, _STATUSES[outcomes], _REASONS[outcomes], phase, distance)
+        kinds = outcomes % len(OUTCOMES)
+        reasons = _REASONS[kinds]
+        for code in set(outcomes[outcomes >= OUT_OF_RANGE].tolist()):
+            reasons[outcomes == code] = in_words(code, inputs)[1]
+        return cls(
+            value,
+            lower,
+            upper,
+            _STATUSES[kinds],
+            reasons,
+            phase,
+            distance,
+            np.zeros(len(value), bool),
+        )
 
     @classmethod
     def empty(cls, rows: int, targets: int, outcome: int) -> "Readings":
@@ -87,7 +105,10 @@ class Readings:
         return cls.of(value, lower, upper, np.full(rows, outcome, np.uint8))
 
     @classmethod
-    def from_engine(cls, value: Floats, qualified: Floats, faults: NDArray[np.uint8]) -> "Readings":
-        targets, over = value.shape[1], qualified[:, 2 * value.shape[1]]
-        outcomes = np.where(over > 0, over + _FAULTS, faults).astype(np.intp)
-        return cls.of(value, qualified[:, :targets], qualified[:, targets : 2 * targets], outcomes)
+    def from_engine(
+        cls, value: Floats, qualified: Floats, faults: NDArray[np.uint8], inputs: Sequence[str] = ()
+    ) -> "Readings":
+        targets = value.shape[1]
+        lower, upper = qualified[:, :targets], qualified[:, targets : 2 * targets]
+        outcomes = _core.verdicts(faults, qualified[:, 2 * targets])
+        return cls.of(value, lower, upper, outcomes, None, inputs)

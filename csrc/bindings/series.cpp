@@ -88,25 +88,42 @@ Array levels(LabFeedback& feedback, const Times& times, const Array& values, con
   return out;
 }
 
-py::tuple finish(Stream& stream, const Times& times, const ArrayOf<uint8_t>& states,
+// One number for a verdict, as pyedge.readings takes it apart.
+int code_of(Verdict verdict) {
+  return static_cast<int>(verdict.outcome) + kOutcomes * verdict.input;
+}
+
+ArrayOf<int> verdicts(const ArrayOf<uint8_t>& faults, const Array& findings) {
+  check_length(findings, static_cast<int>(faults.size()));
+  ArrayOf<int> codes(faults.size());
+  for (py::ssize_t r = 0; r < faults.size(); ++r) {
+    codes.mutable_data()[r] =
+        code_of(verdict_of(static_cast<Fault>(faults.data()[r]), findings.data()[r]));
+  }
+  return codes;
+}
+
+py::tuple finish(Stream& stream, const Times& times, const Array& x, const ArrayOf<uint8_t>& states,
                  const ArrayOf<uint8_t>& faults, const Array& values, const Array& qualified,
-                 const Array& labs, double delay) {
+                 const Array& labs) {
   const int rows = row_count(times), targets = stream.feedback.targets();
   const MatrixView model = view(values, "values", rows, targets),
                    lab = view(labs, "labs", rows, targets);
+  const MatrixView raw = view(x, "x", rows, stream.windower.signals());
   const MatrixView bounds = view(qualified, "qualified", rows);
   if (bounds.width <= 2 * targets) throw py::value_error("qualified is too narrow");
   check_length(states, rows);
   check_length(faults, rows);
   Array results = new_matrix(rows, 3 * targets);
-  ArrayOf<uint8_t> outcomes(rows);
+  ArrayOf<int> outcomes(rows);
   int refused = 0;
   for (int r = 0; r < rows; ++r) {
     const double time = times.data()[r];
-    outcomes.mutable_data()[r] = static_cast<uint8_t>(stream.finish(
-        time, static_cast<WindowState>(states.data()[r]), static_cast<Fault>(faults.data()[r]),
-        model.row(r), bounds.row(r), results.mutable_data(r)));
-    refused += add_labs(stream.feedback, time, time + delay, lab.row(r));
+    outcomes.mutable_data()[r] =
+        code_of(stream.finish(time, raw.row(r), static_cast<WindowState>(states.data()[r]),
+                              static_cast<Fault>(faults.data()[r]), model.row(r), bounds.row(r),
+                              results.mutable_data(r)));
+    refused += add_labs(stream.feedback, time, time + stream.settings.lab_delay, lab.row(r));
   }
   return py::make_tuple(results, outcomes, refused);
 }
@@ -125,7 +142,7 @@ py::object try_push(Stream& stream, const Program& program, double time, py::han
   float few[3 * kFew];
   std::vector<float> many(targets > kFew ? 3 * targets : 0);
   float* result = targets > kFew ? many.data() : few;
-  const auto outcome = static_cast<int>(stream.push(program, time, row.data(), result));
+  const int outcome = code_of(stream.push(program, time, row.data(), result));
   const auto part = [&](int index) {
     Array values(targets);
     std::copy_n(result + index * targets, targets, values.mutable_data());
@@ -148,6 +165,13 @@ Times read_labs(const LabFeedback& feedback) {
 }  // namespace
 
 void bind_series(py::module_& module) {
+  py::list outcomes;
+  for (int code = 0; code < kOutcomes; ++code) {
+    const auto outcome = static_cast<Outcome>(code);
+    outcomes.append(py::make_tuple(status_text(outcome), reason_text(outcome)));
+  }
+  module.attr("OUTCOMES") = outcomes;
+  module.def("verdicts", verdicts);
   module.def("moving_average_weights", moving_average_weights);
   py::class_<MovingAverage>(module, "MovingAverage")
       .def(py::init([](int channels, double alpha, int m) {
@@ -173,12 +197,19 @@ void bind_series(py::module_& module) {
       .def("labs", read_labs);
   py::class_<Stream>(module, "Stream")
       .def(py::init([](int length, int signals, double period, const LabFeedback& feedback,
-                       double max_gap, std::vector<float> fed_half_width) {
+                       double max_gap, std::vector<float> fed_half_width,
+                       std::vector<float> frozen_after, double lab_delay) {
         return Stream(Windower(chosen_kernels(), length, signals, period, max_gap), feedback,
-                      std::move(fed_half_width));
+                      {std::move(fed_half_width), std::move(frozen_after), lab_delay});
       }))
       .def_readonly("windower", &Stream::windower)
       .def_readonly("feedback", &Stream::feedback)
+      .def_property(
+          "held", [](const Stream& stream) { return stream.held; },
+          [](Stream& stream, const std::vector<Stream::Held>& held) {
+            if (held.size() == stream.held.size()) stream.held = held;
+          })
+      .def("start_batch", &Stream::start_batch)
       .def("try_push", try_push)
       .def("finish", finish);
 }

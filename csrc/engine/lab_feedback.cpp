@@ -8,6 +8,12 @@ namespace pyedge {
 namespace {
 
 constexpr int kUsed = 32;  // the latest usable lab values; older ones have next to no weight
+// The interval rests on this many errors, each weighing kFading times the next, and on the usual
+// width, which weighs as much as kUsualWeight new ones.
+constexpr int kJudged = 16;
+constexpr double kFading = 0.9, kUsualWeight = 4;
+// The 90% point over the mean absolute error: 2.06 for normal errors and 2.3 for Laplace's.
+constexpr double kReach = 2.25;
 constexpr size_t kMaxWaiting = 1 << 20;
 constexpr float kNone = std::numeric_limits<float>::quiet_NaN();
 
@@ -19,7 +25,8 @@ LabFeedback::LabFeedback(std::vector<FeedbackSettings> settings, std::vector<flo
       level_weights_(std::move(level_weights)),
       max_gap_(max_gap),
       history_(history, targets()),
-      labs_(targets()) {
+      labs_(targets()),
+      recent_(targets()) {
   for (auto& labs : labs_) labs.reserve(4 * kUsed);
 }
 
@@ -38,7 +45,9 @@ void LabFeedback::record(double time, const float* values) noexcept {
   for (int target = 0; target < targets(); ++target) {
     auto& labs = labs_[target];
     for (auto lab = labs.rbegin(); lab != labs.rend() && lab->sampled_at >= before; ++lab) {
-      if (lab->sampled_at <= time) lab->model_value = model_value_at(target, lab->sampled_at);
+      if (lab->sampled_at > time) continue;
+      lab->model_value = model_value_at(target, lab->sampled_at);
+      recent_[target] = {};
     }
   }
 }
@@ -47,6 +56,7 @@ bool LabFeedback::add(int target, Lab lab) {
   if (!(std::abs(lab.value - settings_[target].centre) <= settings_[target].reach)) return false;
   auto& labs = labs_[target];
   if (labs.size() >= kMaxWaiting) throw std::length_error("too many lab values are waiting");
+  recent_[target] = {};
   if (std::isnan(lab.model_value)) lab.model_value = model_value_at(target, lab.sampled_at);
   const auto at = std::partition_point(labs.begin(), labs.end(), [&](const Lab& other) {
     return other.sampled_at < lab.sampled_at;
@@ -65,16 +75,53 @@ bool LabFeedback::add(int target, Lab lab) {
   return true;
 }
 
-float LabFeedback::level(int target, double time, bool* is_fresh) const noexcept {
-  const FeedbackSettings& settings = settings_[target];
-  const Lab* used[kUsed];  // newest first
+void LabFeedback::clear() noexcept {
+  history_.clear();
+  for (auto& labs : labs_) labs.clear();
+  std::fill(recent_.begin(), recent_.end(), RecentErrors{});
+}
+
+int LabFeedback::usable(int target, double time, const Lab** used) const noexcept {
   int count = 0;
   for (auto lab = labs_[target].rbegin(); lab != labs_[target].rend() && count < kUsed; ++lab) {
     if (lab->sampled_at < time && lab->usable_from <= time) used[count++] = &*lab;
   }
-  *is_fresh = false;
-  if (count == 0) return 0;
+  return count;
+}
 
+float LabFeedback::level(int target, double time, bool* is_fresh) const noexcept {
+  const Lab* used[kUsed];
+  const int count = usable(target, time, used);
+  *is_fresh = count && time - used[0]->sampled_at <= settings_[target].fresh_for;
+  return level_from(target, time, used, count);
+}
+
+float LabFeedback::half_width(int target, double time, double delay, float usual) noexcept {
+  const Lab* used[kUsed];
+  const int count = usable(target, time, used);
+  if (count == 0) return usual;
+  RecentErrors& recent = recent_[target];
+  if (recent.usable != count || recent.newest != used[0]) {
+    recent = {count, used[0], 0, 0};
+    double weight = 1;
+    for (int i = 0, known = 0; i < std::min(count, kJudged); ++i, weight *= kFading) {
+      const Lab& lab = *used[i];
+      known = std::max(known, i + 1);
+      while (known < count && used[known]->sampled_at + delay > lab.sampled_at) ++known;
+      if (std::isnan(lab.model_value) || known == count) continue;
+      const float level = level_from(target, lab.sampled_at, used + known, count - known);
+      recent.sum += weight * std::abs(lab.value - lab.model_value - level);
+      recent.weight += weight;
+    }
+  }
+  return static_cast<float>((kUsualWeight * usual + kReach * recent.sum) /
+                            (kUsualWeight + recent.weight));
+}
+
+float LabFeedback::level_from(int target, double time, const Lab* const* used,
+                              int count) const noexcept {
+  if (count == 0) return 0;
+  const FeedbackSettings& settings = settings_[target];
   const int length = static_cast<int>(level_weights_.size());
   double sum = 0, weight = 0;
   for (int i = 0; i < std::min(count, length); ++i) {
@@ -89,7 +136,6 @@ float LabFeedback::level(int target, double time, bool* is_fresh) const noexcept
     newest = used[i]->sampled_at;
   }
   const double age = (time - newest) / settings.interval;
-  *is_fresh = time - used[0]->sampled_at <= settings.fresh_for;
   return static_cast<float>(settings.level_gain * sum / weight +
                             std::pow(settings.bias_gain, (1 + age) / 2) * bias);
 }

@@ -5,6 +5,7 @@
 // The bias is an exponential filter over lab value minus model value at the time of sampling, each
 // step clamped; the age of the newest is counted in lab intervals. Both are worked out afresh from
 // the latest lab values in order of sampling, so the order in which they arrive does not matter.
+// So is the interval, which follows the errors that this feedback makes on the latest lab values.
 #pragma once
 
 #include "kernels/windower.h"
@@ -38,8 +39,22 @@ class LabFeedback {
   bool add(int target, Lab lab);
   // From lab values sampled before `time`. `is_fresh`: the newest is no older than fresh_for.
   float level(int target, double time, bool* is_fresh) const noexcept;
+  // `usual`, moved toward the width that would have covered 90% of the latest lab values, each
+  // predicted from those sampled at least `delay` before it.
+  float half_width(int target, double time, double delay, float usual) noexcept;
+  void clear() noexcept;
 
  private:
+  // The errors are worked out again only when the usable lab values change.
+  struct RecentErrors {
+    int usable = -1;
+    const Lab* newest = nullptr;
+    double sum = 0, weight = 0;
+  };
+
+  // Fills `used`, newest first, and returns their number.
+  int usable(int target, double time, const Lab** used) const noexcept;
+  float level_from(int target, double time, const Lab* const* used, int count) const noexcept;
   float model_value_at(int target, double time) const noexcept;
 
   std::vector<FeedbackSettings> settings_;
@@ -47,6 +62,7 @@ class LabFeedback {
   double max_gap_;
   TimedRows history_;
   std::vector<std::vector<Lab>> labs_;
+  std::vector<RecentErrors> recent_;
 };
 
 }  // namespace pyedge

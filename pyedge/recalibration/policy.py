@@ -28,7 +28,7 @@ def recalibrate(
     model: Model, samples: Samples, settings: HeadSettings | None = None, refit: Refit | None = None
 ) -> tuple[Model, Report]:
     """The model with these samples in its ledger, and with a new calibration if that is better."""
-    ledger, notes = _extended_ledger(model, samples)
+    ledger, notes = extended_ledger(model, samples)
     refit = refit or partial(refit_members, settings=settings or HeadSettings())
     model, report = refit_ledger(model, ledger, refit, partial(_sample_name, ledger, samples))
     return model, replace(report, notes=(*notes, *report.notes))
@@ -118,7 +118,7 @@ def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: F
     return bool(np.nanmean(rmse(on_new_rows) / (rmse(current_errors) + 1e-30)) < 1)
 
 
-def _extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
+def extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:
     if model.schema.batch is None and given.batches is not None:
         raise InputError("this model follows one series, not batches. Leave the batches out.")
     if model.schema.batch is not None and given.batches is None:  # then they are one batch

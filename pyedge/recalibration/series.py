@@ -13,7 +13,7 @@ from pyedge.metrics import correlation, mean_error, rmse
 from pyedge.model import Base
 from pyedge.recalibration.candidate import Candidate, Refit, convincing
 from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, half_widths, stated_rmse
-from pyedge.recalibration.limits import fit_limits, is_other_instrument
+from pyedge.recalibration.limits import fit_timed_limits, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.samples import batch_groups
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback, fit_feedback
@@ -106,7 +106,8 @@ def refit_series(base: Base, ledger: Ledger, refit: Refit) -> Candidate:
     tensors |= {k: v for k, v in inner.tensors.items() if not k.startswith((DISTANCE, QUALIFIED))}
     if SCALED + ".gain" in tensors or is_other_instrument(base.graph, inputs):
         latest = inputs[:, -len(base.schema.inputs) :]
-        tensors |= fit_limits(latest, 0, None) if len(latest) >= _MIN_ROWS_TO_RESCALE else {}
+        if len(latest) >= _MIN_ROWS_TO_RESCALE:
+            tensors |= fit_timed_limits(latest, times, ledger.batches, timing)
     tensors[SETTINGS] = np.where(changed, feedback.table, old[SETTINGS])
     for name, found in ((HALF_WIDTH, fed), (f"{QUALIFIED}.half_width", alone)):
         tensors[name] = np.where(changed, half_widths(found, earlier), old[name]).astype(np.float32)

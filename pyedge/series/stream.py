@@ -15,9 +15,10 @@ from pyedge.backends import Program
 from pyedge.errors import InputError
 from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
-from pyedge.readings import ESTIMATED, NO_TIME, OUTCOMES, Reading, Readings
+from pyedge.readings import ESTIMATED, NO_TIME, OUT_OF_RANGE, Reading, Readings, in_words
 from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
+from pyedge.series.frozen import FROZEN_AFTER
 from pyedge.series.timing import Timing, check_one_batch, moment, runs
 
 _HISTORY = 16_384  # readings whose values are kept for late lab values, at the least
@@ -42,23 +43,26 @@ class Stream:
         self._bridges = bool(self._bridged.any())
         self._lock = threading.RLock()
         self.refused_labs = 0  # lab values too far from the usual ones to be believed
-        self.start_batch()
+        self._last = -np.inf
+        graph, timing, schema = model.graph, self._timing, model.schema
+        feedback = Feedback(*graph.tensors.get(SETTINGS, np.ones((8, len(schema.targets)))))
+        history = int(np.clip(4 * timing.lab_delay / timing.period, _HISTORY, 1 << 20))
+        self._native = _core.Stream(
+            timing.history,
+            len(schema.inputs),
+            timing.period,
+            feedback.native(timing.max_gap, history),
+            timing.max_gap,
+            graph.tensors.get(HALF_WIDTH, graph.tensor(QUALIFIED, "half_width")).tolist(),
+            graph.tensors.get(FROZEN_AFTER, np.empty(0)).tolist(),
+            timing.lab_delay,
+        )
 
     def start_batch(self) -> None:
         """Forget the window and the lab values. Time may start again."""
-        graph, timing, schema = self._model.graph, self._timing, self._model.schema
-        feedback = Feedback(*graph.tensors.get(SETTINGS, np.ones((8, len(schema.targets)))))
-        history = int(np.clip(4 * timing.lab_delay / timing.period, _HISTORY, 1 << 20))
         with self._lock:
             self._last = -np.inf
-            self._native = _core.Stream(
-                timing.history,
-                len(schema.inputs),
-                timing.period,
-                feedback.native(timing.max_gap, history),
-                timing.max_gap,
-                graph.tensors.get(HALF_WIDTH, graph.tensor(QUALIFIED, "half_width")).tolist(),
-            )
+            self._native.start_batch()
 
     def push(self, time: Any, row: Any) -> Reading:
         """The result for one reading: an array in the order of `inputs`, or values by name.
@@ -78,7 +82,7 @@ class Stream:
                 return self._run(np.array([now]), row[None], None)[0]
             self._last = now
         value, lower, upper, outcome, phase, distance = result
-        status, reason = OUTCOMES[outcome]
+        status, reason = in_words(outcome, self._model.schema.inputs)
         if self._is_routed and status != "bad":
             return Reading(value, lower, upper, status, reason, int(phase) + 1, distance)
         return Reading(value, lower, upper, status, reason)
@@ -142,6 +146,8 @@ class Stream:
             value_times, values = self._native.feedback.history()
             facts = [_STATE_VERSION, *self._fingerprints(), self._last, self.refused_labs]
             tensors = {"facts": np.array(facts, np.float64), "labs": self._native.feedback.labs()}
+            if held := self._native.held:
+                tensors["held"] = np.array(held, np.float64)
         tensors |= {"times": times, "rows": rows, "value_times": value_times, "values": values}
         return Graph(tensors=tensors).plan
 
@@ -164,6 +170,8 @@ class Stream:
             self._native.windower.cut(
                 saved["times"], saved["rows"], np.zeros(len(saved["times"]), bool)
             )
+            if "held" in saved:
+                self._native.held = saved["held"].tolist()
             unknown = np.full_like(saved["values"], np.nan)
             values = saved["values"] if is_same else unknown
             self._native.feedback.levels(saved["value_times"], values, unknown, 0)
@@ -176,19 +184,20 @@ class Stream:
             ) from error
 
     def _run(self, times: Floats, inputs: Floats, labs: Floats | None) -> Readings:
-        estimated = np.zeros(len(times), bool)
+        given, estimated = inputs, np.zeros(len(times), bool)
         if self._bridges:
             inputs, estimated = bridge(inputs, self._bridged, self._model.summaries)
         windows, states = self._native.windower.cut(times, inputs, np.ones(len(times), bool))
         (values, qualified), faults = self._program.run([windows])
         labs = np.full_like(values, np.nan) if labs is None else labs
         results, outcomes, refused = self._native.finish(
-            times, states, faults, values, qualified, labs, self._timing.lab_delay
+            times, given, states, faults, values, qualified, labs
         )
         self._last, self.refused_labs = float(times[-1]), self.refused_labs + refused
         value, lower, upper = np.hsplit(results, 3)
-        outcomes[estimated & (faults == 0)] = ESTIMATED
-        return Readings.of(value, lower, upper, outcomes, qualified[:, 2 * value.shape[1] + 1 :])
+        outcomes[estimated & (faults == 0) & (outcomes < OUT_OF_RANGE)] = ESTIMATED
+        route = qualified[:, 2 * value.shape[1] + 1 :]
+        return Readings.of(value, lower, upper, outcomes, route, self._model.schema.inputs)
 
     def _aligned(self, row: Any) -> Floats:
         rows = self._model.schema.align(row, "the reading")

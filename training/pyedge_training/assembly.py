@@ -10,14 +10,17 @@ from pyedge.graph import DISTANCE, INPUT, MEMBERS, OUTPUT, QUALIFIED, Activation
 from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors
+from pyedge.recalibration.embedding import Windows
 from pyedge.recalibration.evidence import half_widths
 from pyedge.recalibration.head import summarise_head
-from pyedge.recalibration.limits import fit_limits
+from pyedge.recalibration.limits import fit_limits, fit_timed_limits, phase_limit
 from pyedge.recalibration.series import fixed_levels, tuned_feedback
 from pyedge.samples import Samples
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS
 from pyedge_training.preparation import merged
 from pyedge_training.problem import Problem
+
+_LIMIT_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,8 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
     shares = blend_shares(held_out, shared, graph)
     errors = _blend_errors(held_out, shared, shares, y) * spread
     graph = graph.then("dense", OUTPUT, "combine", [MEMBERS], {"activation": Activation.NONE})
-    graph = _with_qualifier(graph.with_tensors(combiner_tensors(shares, summaries)), problem)
+    graph = graph.with_tensors(combiner_tensors(shares, summaries))
+    graph = with_qualifier(graph, problem.rows if samples.schema.timing else samples)
     history, closing = [], []
     if (timing := samples.schema.timing) is not None and samples.times is not None:
         errors -= fixed_levels(timing, samples.times, samples.labels, summaries)
@@ -93,19 +97,26 @@ def _blend_errors(held_out: Floats, shared: Floats, shares: Floats, y: Floats) -
     return np.asarray((others - y) * ratio)
 
 
-def _with_qualifier(graph: Graph, problem: Problem) -> Graph:
-    samples, watched = problem.samples, INPUT
-    if samples.schema.timing is None:
-        some = samples.take(evenly(len(samples), 4000))
-        limits = fit_limits(some.inputs, len(samples.schema.axis), some.folds(5, 0))
+def with_qualifier(graph: Graph, rows: Samples) -> Graph:
+    """With the distances, and the limits that these complete rows (windows, of a series) set.
+
+    The intervals' half widths are left to the caller.
+    """
+    schema, watched = rows.schema, INPUT
+    if schema.timing is None or rows.times is None:
+        apart = max(len(rows) / _LIMIT_ROWS, 1)
+        rows = rows.take(evenly(len(rows), _LIMIT_ROWS))
+        windows = Windows() if schema.axis else Windows.in_order(len(rows), apart)
+        folds = rows.folds(5, 0)
+        limits = fit_limits(rows.inputs, len(schema.axis), folds, schema.category_counts, windows)
     else:  # the latest reading of each window
-        signals, watched = len(samples.schema.inputs), "latest"
-        bounds = {"start": samples.schema.width - signals, "count": signals}
+        signals, watched = len(schema.inputs), "latest"
+        bounds = {"start": schema.width - signals, "count": signals}
         graph = graph.then("slice", watched, "qualify", [INPUT], bounds)
-        rows = max(samples.inputs, problem.unlabelled, key=len)
-        limits = fit_limits(rows[:, -signals:], 0, None)
+        limits = fit_timed_limits(
+            rows.inputs[:, -signals:], rows.times, rows.batches, schema.timing
+        )
     graph = graph.then("distance", DISTANCE, "qualify", [watched])
     routes = [member.route for member in graph.members if member.route][:1]
-    return graph.then("qualify", QUALIFIED, "qualify", [OUTPUT, DISTANCE, *routes]).with_tensors(
-        limits
-    )
+    graph = graph.then("qualify", QUALIFIED, "qualify", [OUTPUT, DISTANCE, *routes])
+    return graph.with_tensors({**limits, **phase_limit(graph, rows.inputs)})

@@ -1,0 +1,37 @@
+// A reading's status and reason.
+#pragma once
+
+#include "engine/program.h"
+
+namespace pyedge {
+
+enum class Outcome : uint8_t {
+  kGood = 0,
+  kMissingInput = 1,
+  kNoResult = 2,
+  kExtreme = 3,  // Hotelling's T2
+  kUnlike = 4,   // the Q residual
+  kWarmingUp = 5,
+  kNoTime = 6,
+  kEstimated = 7,
+  kFarFromPhase = 8,
+  kOutOfRange = 9,
+  kFrozen = 10,
+  kUnseenCategory = 11,
+};
+constexpr int kOutcomes = 12;
+
+struct Verdict {
+  Outcome outcome = Outcome::kGood;
+  int input = 0;  // the one that is out of range, frozen or unseen
+};
+
+// What a qualify op found. For the input numbered i, it gives kFirstInput + 2i if that is out of
+// range, and one more if it is an unseen category.
+enum Finding { kNothingFound = 0, kOverT2 = 1, kOverQ = 2, kOverPhase = 3, kFirstInput = 4 };
+
+Verdict verdict_of(Fault fault, float finding) noexcept;
+const char* status_text(Outcome outcome) noexcept;  // "good", "uncertain" or "bad"
+const char* reason_text(Outcome outcome) noexcept;
+
+}  // namespace pyedge

@@ -1,0 +1,127 @@
+"""Alarms for a model that no longer fits its instrument or its process."""
+
+import threading
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyedge.arrays import Floats
+from pyedge.errors import InputError
+from pyedge.graph import DISTANCE, Graph
+from pyedge.model import Model
+from pyedge.readings import Reading
+from pyedge.recalibration.embedding import EMBEDDING, drift_level, embedded, features_of
+from pyedge.series.bridging import BRIDGED, bridge
+
+_STATE_VERSION = 1
+_SIGMAS = 1.645  # in half a 90% interval
+# Three CUSUM charts of the lab's difference from the value, in standard deviations: too high, too
+# low and too large. Together they give a false alarm about once in 700 lab values.
+_SLACK = np.array([0.5, 0.5, 1.3])[:, None]
+_LIMIT = np.array([5.5, 5.5, 3.4])[:, None]
+_CLIP = 3.0  # so that no single lab value raises an alarm
+_FAULTS = (
+    "Lab values of {} keep lying above the model's.",
+    "Lab values of {} keep lying below the model's.",
+    "Lab values of {} scatter more than the model's interval allows.",
+)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: str  # "inputs" or "lab"
+    target: str | None  # of a lab alarm
+    message: str
+
+
+class DriftMonitor:
+    """Watches one calibration's inputs, and its errors against the lab. Threads may share it.
+
+    The inputs are tested once in each `window` of readings, with a false alarm in at most 1% of
+    windows. An alarm stands until a window passes. After a recalibration, start a new monitor.
+    """
+
+    def __init__(self, model: Model, state: bytes | None = None) -> None:
+        """`state` is another monitor's. That of another calibration is ignored."""
+        self._model, self._tensors = model, model.graph.tensors
+        self._lock = threading.Lock()
+        self._sum, self._count = np.zeros(len(self._tensors.get(EMBEDDING, (0,)))), 0
+        self._charts = np.zeros((len(_FAULTS), len(model.schema.targets)))
+        # Readings in each test of the inputs; zero for a format 1 model, which cannot be tested.
+        self.window = int(self._tensors.get(f"{DISTANCE}.drift_window", np.zeros(1))[0])
+        self.input_level = 0.0  # the latest window's MMD over its limit: an alarm above 1
+        if state is not None:
+            self._restore(state)
+
+    @property
+    def lab_levels(self) -> Floats:
+        """For each target, its highest control chart over that chart's limit: an alarm above 1."""
+        return np.asarray((self._charts / _LIMIT).max(axis=0))
+
+    @property
+    def alarms(self) -> tuple[Alarm, ...]:
+        found = []
+        if self.input_level > 1:
+            message = "Recent inputs differ from those of the calibration. Send samples to the lab."
+            found.append(Alarm("inputs", None, message))
+        for target, levels in zip(
+            self._model.schema.targets, (self._charts / _LIMIT).T, strict=True
+        ):
+            if levels.max() > 1:
+                fault = _FAULTS[levels[:2].argmax() if levels[:2].max() > 1 else 2]
+                found.append(Alarm("lab", target, f"{fault.format(target)} Recalibrate."))
+        return tuple(found)
+
+    def add_readings(self, X: Any) -> None:
+        """One reading or many, as `predict` takes them. Incomplete ones are passed over."""
+        rows, summaries = self._model.schema.align(X), self._model.summaries
+        if not self.window:
+            return
+        if BRIDGED in summaries:
+            rows = bridge(rows, summaries[BRIDGED] > 0, summaries)[0]
+        rows = rows[(np.abs(rows) < 1e15).all(axis=1)]
+        with self._lock:
+            while len(rows):
+                some, rows = np.split(rows, [self.window - self._count])
+                self._sum += embedded(self._tensors, features_of(self._tensors, some)).sum(axis=0)
+                self._count += len(some)
+                if self._count == self.window:
+                    self.input_level = drift_level(self._tensors, self._sum / self._count)
+                    self._sum[:], self._count = 0, 0
+
+    def add_lab(self, reading: Reading, values: Any) -> None:
+        """A sample's lab values (NaN if unknown, or by name), and the reading given for it."""
+        schema = self._model.schema
+        if hasattr(values, "keys"):
+            values = schema.labels_by_name(values)
+        labels = schema.align_labels(values, 1)[0]
+        sigma = np.subtract(reading.upper, reading.lower) / (2 * _SIGMAS) + 1e-30
+        z = np.clip((labels - np.asarray(reading.value)) / sigma, -_CLIP, _CLIP)
+        with self._lock:
+            # Capped, so that an alarm ends soon after its cause does.
+            moved = np.clip(self._charts + np.array([z, -z, np.abs(z)]) - _SLACK, 0, 1.5 * _LIMIT)
+            self._charts = np.where(np.isnan(z), self._charts, moved)
+
+    def state(self) -> bytes:
+        with self._lock:
+            facts = np.array([_STATE_VERSION, self._fingerprint(), self._count, self.input_level])
+            return Graph(tensors={"facts": facts, "sum": self._sum, "charts": self._charts}).plan
+
+    def _restore(self, state: bytes) -> None:
+        try:
+            saved = Graph.from_plan(state).tensors
+            version, fingerprint, count, level = saved["facts"].tolist()
+            if version > _STATE_VERSION:
+                raise ValueError("it is from a newer pyedge")
+            if fingerprint == self._fingerprint():
+                self._sum[:], self._charts[:] = saved["sum"], saved["charts"]
+                self._count, self.input_level = int(count) % max(self.window, 1), level
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"this monitor state cannot be used ({error}). Start a monitor without it."
+            ) from error
+
+    def _fingerprint(self) -> int:
+        return zlib.crc32(self._model.graph.plan[16:])
