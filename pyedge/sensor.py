@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyedge import _core, kernels, known_answers
-from pyedge.arrays import Floats
+from pyedge.arrays import Floats, Tensors
 from pyedge.atomic import StrPath
 from pyedge.backends import NATIVE, make_program, resolve_backend
 from pyedge.errors import InputError, ModelFileError
@@ -159,11 +159,15 @@ def load(path: StrPath, backend: str = "auto") -> Sensor:
 
     `backend` is "native" (which "auto" chooses), "onnxruntime" or "litert".
     """
+    return verified(*read_model(path), str(path), backend)
+
+
+def verified(model: Model, known: Tensors, source: str, backend: str = "auto") -> Sensor:
+    """The sensor of a model that was just read or unpacked, if it gives its known answers."""
     try:
         _core.instruction_set()
     except ValueError as error:
         raise InputError(str(error)) from error
-    model, known = read_model(path)
     backend = resolve_backend(backend)
     try:
         sensor = Sensor(model, backend)
@@ -174,10 +178,10 @@ def load(path: StrPath, backend: str = "auto") -> Sensor:
     except InputError:
         raise
     except DAMAGE as error:
-        raise damaged(str(path), error) from error
+        raise damaged(source, error) from error
     if not is_right:
         raise ModelFileError(
-            f"{path} does not give its recorded answers on this machine with the {backend} back "
+            f"{source} does not give its recorded answers on this machine with the {backend} back "
             "end. Try another back end, or set PYEDGE_ISA=baseline."
         )
     return sensor
