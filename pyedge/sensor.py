@@ -74,7 +74,7 @@ class Sensor:
         x = schema.align(X)
         if self._timing is None:
             (value, qualified), faults = self._qualified.run([x])
-            return Readings.from_engine(value, qualified, faults)
+            return Readings.from_engine(value, qualified, faults, schema.inputs)
         labs = schema.labs_in(X) if labs is None else schema.align_labels(labs, len(x))
         return self.stream().run(
             schema.times_in(X, time, len(x)), x, labs, schema.batches_in(X, batch, len(x))

@@ -13,6 +13,7 @@ from pyedge.recalibration.blend import standardised
 from pyedge.recalibration.series import fixed_levels
 from pyedge.samples import Samples
 from pyedge.series.bridging import BRIDGED, absent_signals, summarise_signals
+from pyedge.series.frozen import frozen_limits
 from pyedge_export.compiling import compile_base
 from pyedge_training.assembly import assemble, target_scaling
 from pyedge_training.clusters import cluster_check
@@ -73,6 +74,7 @@ def train(
     labels = samples.labels
     if given.schema.timing is not None and samples.times is not None:
         front, more = shared_front(rows, recipe.series)
+        front = front.with_tensors(frozen_limits(given))
         summaries = {**summaries, **more}
         labels = labels - fixed_levels(given.schema.timing, samples.times, labels, summaries)
         signals = rows.inputs[:, -len(given.schema.inputs) :]
