@@ -24,7 +24,8 @@ OUTPUT = "output"
 DISTANCE = "distance"
 QUALIFIED = "qualified"
 ENCODED = "encoded"  # with text inputs: the numbers, and then a 0 or 1 for each category
-SCALED = "scaled"  # in a series model: the window, on the range of its training rows
+SCALED = "scaled"  # if all members share one scaling: the window or row, scaled
+ADAPTED = "adapted"  # on a line with other signals: what the members took on the first line
 
 LEAK = 0.01  # the slope of a leaky ReLU below zero
 
@@ -75,6 +76,16 @@ class Member:
     @property
     def name(self) -> str:
         return self.head[-1].name.partition(".")[0]
+
+    @property
+    def has_adapter(self) -> bool:
+        """Whether its first layer only maps a line's inputs onto those of the first line."""
+        return bool(self.head[0].attributes.get("adapter"))
+
+    @property
+    def family(self) -> str:
+        """Members of one family are averaged, and blended as one."""
+        return self.name.rstrip("0123456789") if self.has_adapter else self.name
 
     @property
     def prepared(self) -> str:

@@ -21,6 +21,7 @@ from pyedge.series.stream import Stream
 from pyedge.series.timing import runs
 
 if TYPE_CHECKING:
+    from pyedge.drift import DriftMonitor
     from pyedge.recalibration.report import Report
     from pyedge.recalibration.trainers import HeadSettings
 
@@ -86,6 +87,12 @@ class Sensor:
         if state is not None:
             stream.restore(state)
         return stream
+
+    def monitor(self, state: bytes | None = None) -> "DriftMonitor":
+        """A new drift monitor, or one that carries on from another's `state()`."""
+        from pyedge.drift import DriftMonitor
+
+        return DriftMonitor(self.model, state)
 
     def export_inputs(
         self, X: Any, *, time: Any = None, batch: Any = None, labs: Any = None

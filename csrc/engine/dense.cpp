@@ -63,6 +63,32 @@ class CorrectedDense : public Step {
   Linear both_, mix_;
 };
 
+// The same linear map for each reading of a window.
+class Adapt : public Step {
+ public:
+  explicit Adapt(const OpReader& op) {
+    signals_ = op.tensor("weight", {OpReader::kAny, OpReader::kAny}).shape[1];
+    op.require(op.only_input().size() % signals_ == 0, "takes whole readings");
+    readings_ = op.only_input().size() / signals_;
+    linear_ = Linear(op, "", {signals_, 1}, Activation::kNone);
+    shape = op.checked(int64_t{readings_} * linear_.outputs(), 1);
+  }
+
+  size_t scratch_size(int) const override { return linear_.scratch_size(readings_); }
+
+  void run(const Block& block) const noexcept override {
+    if (readings_ == 1) return linear_.run(block.rows, block.inputs[0], block.out, block.scratch);
+    for (int r = 0; r < block.rows; ++r) {
+      linear_.run(readings_, {block.inputs[0][r], signals_}, {block.out[r], linear_.outputs()},
+                  block.scratch);
+    }
+  }
+
+ private:
+  int signals_, readings_;
+  Linear linear_;
+};
+
 }  // namespace
 
 Linear::Linear(const OpReader& op, const std::string& prefix, Shape input, Activation activation)
@@ -140,7 +166,10 @@ void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept
   }
 }
 
+StepPointer make_adapt(const OpReader& op) { return std::make_unique<Adapt>(op); }
+
 StepPointer make_dense(const OpReader& op) {
+  if (op.has("support")) return make_stack(op);
   if (op.has("basis")) return std::make_unique<CorrectedDense>(op);
   return std::make_unique<Dense>(op);
 }

@@ -18,6 +18,7 @@ StepPointer make_step(const Op& op, const OpReader& reader) {
       {"concat", make_concat},
       {"one_hot", make_one_hot},
       {"dense", make_dense},
+      {"adapt", make_adapt},
       {"conv", make_conv},
       {"conv2d", make_conv2d},
       {"mean", make_mean},

@@ -85,6 +85,8 @@ StepPointer make_slice(const OpReader&);
 StepPointer make_concat(const OpReader&);
 StepPointer make_one_hot(const OpReader&);
 StepPointer make_dense(const OpReader&);
+StepPointer make_stack(const OpReader&);  // a dense op that has support vectors
+StepPointer make_adapt(const OpReader&);
 StepPointer make_conv(const OpReader&);
 StepPointer make_conv2d(const OpReader&);
 StepPointer make_mean(const OpReader&);

@@ -51,6 +51,9 @@ class Builder(ABC):
     def square_root(self, x: Value) -> Value: ...
 
     @abstractmethod
+    def exponential(self, x: Value) -> Value: ...
+
+    @abstractmethod
     def mean(self, x: Value) -> Value:
         """A vector: of a map's channels over its positions, or of a vector's one mean."""
 

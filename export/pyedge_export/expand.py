@@ -102,6 +102,8 @@ def _one_hot(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
 
 def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     x, weights = _vector(b, x), _weights(graph, op)
+    if graph.has(op.name, "support"):
+        return b.arithmetic("add", b.dense(x, weights), _stack(b, graph, op, x))
     non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
     diagonal = np.diagonal(weights.rows)
     if op.slot == "combine" and np.array_equal(weights.rows, np.diag(diagonal)):
@@ -118,6 +120,30 @@ def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     both = b.dense(x, Weights(np.vstack([weights.rows, basis]), scale), non_negative)
     combine = Weights(np.hstack([np.eye(len(mix), dtype=np.float32), mix]), bias=weights.bias)
     return b.activate(b.dense(both, combine), op.activation)
+
+
+def _stack(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    support, gamma = graph.tensor(op.name, "support"), graph.tensor(op.name, "gamma")
+    targets, _, count = support.shape
+    # -gamma * |z - s|^2 is linear in z and its squares, so one product gives every exponent.
+    own = np.diag(gamma)
+    linear, square = (
+        np.einsum("tms,tu->tsmu", part, own).reshape(targets * count, -1)
+        for part in (2 * support, -np.ones_like(support))
+    )
+    bias = (-gamma[:, None] * (support**2).sum(axis=1)).ravel()
+    both = b.concat([x, b.arithmetic("multiply", x, x)], "channels")
+    kernels = b.exponential(b.dense(both, Weights(np.hstack([linear, square]), bias=bias)))
+    sums = np.eye(targets, dtype=np.float32)[:, :, None] * graph.tensor(op.name, "coefficient")
+    return b.dense(kernels, Weights(sums.reshape(targets, -1)))
+
+
+def _adapt(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
+    weights = _weights(graph, op)
+    readings = x.channels // weights.rows.shape[1]
+    if readings == 1:
+        return b.dense(x, weights)
+    return b.flatten(b.conv(b.to_map(x, readings), weights))
 
 
 def _route(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
@@ -222,6 +248,7 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "concat": _concat,
     "one_hot": _one_hot,
     "dense": _dense,
+    "adapt": _adapt,
     "conv": _conv,
     "conv2d": _conv2d,
     "mean": _mean,

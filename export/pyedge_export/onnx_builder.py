@@ -72,6 +72,9 @@ class OnnxBuilder(Builder):
     def square_root(self, x: Value) -> Value:
         return replace(x, handle=self._node("Sqrt", x))
 
+    def exponential(self, x: Value) -> Value:
+        return replace(x, handle=self._node("Exp", x))
+
     def mean(self, x: Value) -> Value:
         if x.positions is None:
             return Value(self._node("ReduceMean", x, axes=[1]), 1)

@@ -89,6 +89,9 @@ class TfliteBuilder(Builder):
     def square_root(self, x: Value) -> Value:
         return self._op("SQRT", [x], x)
 
+    def exponential(self, x: Value) -> Value:
+        return self._op("EXP", [x], x)
+
     def mean(self, x: Value) -> Value:
         if x.positions is None:
             return self._op("MEAN", [x, _ints(1)], Value(0, 1), "Reducer", keepDims=True)
