@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ ENCODED = "encoded"  # with text inputs: the numbers, and then a 0 or 1 for each
 SCALED = "scaled"  # if all members share one scaling: the window or row, scaled
 ADAPTED = "adapted"  # on a line with other signals: what the members took on the first line
 
+FOREIGN = "onnx"  # the kind of op that pyedge.foreign runs
 LEAK = 0.01  # the slope of a leaky ReLU below zero
 
 _DATA_TYPES = (np.dtype("<f4"), np.dtype("i1"), np.dtype("<f8"))
@@ -171,7 +172,12 @@ class Graph:
         return "signals" in self.op(INPUT).attributes
 
     def program(self, outputs: Sequence[str], inputs: Sequence[str] = (INPUT,)) -> _core.Program:
-        return _core.Program(self.toward(*outputs, *inputs).plan, inputs, outputs)
+        needed = self.toward(*outputs, *inputs)
+        if any(op.kind == FOREIGN for op in needed.ops):
+            from pyedge.foreign import foreign_program
+
+            return cast(_core.Program, foreign_program(needed, outputs, inputs))  # has its methods
+        return _core.Program(needed.plan, inputs, outputs)
 
     def evaluate(self, x: Floats, output: str = OUTPUT) -> Floats:
         """One value for each row of raw inputs, from the native engine."""

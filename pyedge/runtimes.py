@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -36,11 +38,12 @@ def onnx_runner(content: bytes) -> Runner:
 
 
 def tflite_runner(content: bytes) -> Runner:
-    try:
-        from ai_edge_litert.interpreter import Interpreter
+    try:  # tflite-runtime is LiteRT's forerunner, and the only one with wheels for 32-bit ARM
+        package = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
+        module = import_module(f"{package}.interpreter")
     except ImportError as error:
         raise _not_installed("litert", "tflite") from error
-    interpreter = Interpreter(model_content=content, num_threads=1)
+    interpreter = module.Interpreter(model_content=content, num_threads=1)
     interpreter.allocate_tensors()
     sources = [entry["index"] for entry in interpreter.get_input_details()]
     output = interpreter.get_output_details()[0]

@@ -31,7 +31,7 @@ class Sensor:
 
     def __init__(self, model: Model, backend: str = "auto") -> None:
         self.model = model
-        self.backend = resolve_backend(backend)
+        self.backend = resolve_backend(backend, model)
         self.inputs = list(model.schema.inputs)
         self.targets = list(model.schema.targets)
         self.categories = {name: list(texts) for name, texts in model.schema.categories.items()}
@@ -175,7 +175,7 @@ def verified(model: Model, known: Tensors, source: str, backend: str = "auto") -
         _core.instruction_set()
     except ValueError as error:
         raise InputError(str(error)) from error
-    backend = resolve_backend(backend)
+    backend = resolve_backend(backend, model)
     try:
         sensor = Sensor(model, backend)
         if model.schema.timing is not None:

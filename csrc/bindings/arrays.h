@@ -40,6 +40,7 @@ inline MatrixView view(const Array& array, const char* name, int rows = -1, int 
   return {array.data(), static_cast<int>(array.shape(0)), static_cast<int>(array.shape(1))};
 }
 
+void bind_devices(py::module_& module);
 void bind_engine(py::module_& module);
 void bind_series(py::module_& module);
 void bind_learning(py::module_& module);

@@ -19,12 +19,16 @@ constexpr Integer padded(Integer count) {
   return divide_up(count, kPadding) * kPadding;
 }
 
+// All that this thread has ever put in Buffers, which shows how much memory a model takes.
+inline thread_local uint64_t buffer_bytes = 0;
+
 template <class T>
 class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t count) {
     const size_t room = padded(count) + 2 * kPadding;
+    buffer_bytes += room * sizeof(T);
     data_.reset(static_cast<T*>(::operator new(room * sizeof(T), kAlignment)));
     std::fill_n(data(), room, T{});
   }

@@ -5,13 +5,20 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from pyedge.arrays import Floats
+from pyedge.foreign import foreign_op
 from pyedge.graph import INPUT, OUTPUT, Graph
 from pyedge_export.builder import Builder
 from pyedge_export.expand import expand
+from pyedge_export.foreign_onnx import with_backbone
 from pyedge_export.onnx_builder import OnnxBuilder
 from pyedge_export.tflite_builder import TfliteBuilder
 
 BUILDERS: Mapping[str, Callable[[], Builder]] = {"onnx": OnnxBuilder, "tflite": TfliteBuilder}
+
+
+def formats_of(graph: Graph) -> tuple[str, ...]:
+    """The formats that can hold this graph."""
+    return ("onnx",) if foreign_op(graph) else tuple(BUILDERS)
 
 
 def write_standalone(graph: Graph, file_format: str, description: str = "") -> bytes:
@@ -24,6 +31,11 @@ def write_standalone(graph: Graph, file_format: str, description: str = "") -> b
     # A ReLU or a quantiser can turn NaN into a number. This is zero, or else NaN.
     mean = builder.mean(x)
     poison = builder.arithmetic("subtract", mean, mean)
+    if foreign := foreign_op(graph):
+        features = builder.input("features", foreign.attributes["width"])
+        values = expand(graph, builder, features, foreign.name, OUTPUT)
+        rest = builder.finish(builder.arithmetic("add", values, poison), description)
+        return with_backbone(rest, graph, foreign)
     values = expand(graph, builder, x, INPUT, OUTPUT)
     if len(_input_shape(graph)) > 1:
         values = builder.arithmetic("add", values, builder.input("level", values.channels))
@@ -42,7 +54,7 @@ def standalone_inputs(graph: Graph, rows: Floats) -> list[Floats]:
 def write_backbones(graph: Graph) -> dict[str, bytes]:
     """For each member with a backbone, files from its prepared inputs to its features."""
     files = {}
-    for member in graph.members:
+    for member in () if foreign_op(graph) else graph.members:
         for file_format, make_builder in BUILDERS.items() if member.backbone else ():
             builder = make_builder()
             positions, channels = graph.shape(member.prepared)

@@ -7,12 +7,14 @@ from pyedge_training.estimators import (
     ResNetRegressor,
 )
 from pyedge_training.firefly import FireflySampler
+from pyedge_training.own.estimator import NetworkRegressor
 from pyedge_training.splits import kennard_stone, spxy
 
 __all__ = [
     "FireflySampler",
     "InceptionRegressor",
     "LocalRegressor",
+    "NetworkRegressor",
     "PlsRegressor",
     "ResNetRegressor",
     "kennard_stone",

@@ -1,0 +1,1 @@
+"""Users' own networks, from PyTorch or ONNX."""
