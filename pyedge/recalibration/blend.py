@@ -5,6 +5,7 @@ import numpy as np
 from pyedge.arrays import Floats, Tensors
 from pyedge.graph import OUTPUT, Graph, named
 from pyedge.metrics import rmse, series_error
+from pyedge.recalibration.stack import fit_stack, is_stacked
 
 # A process wanders outside its past, where a network fails worse than a line and than validation
 # shows. So it must clearly win to get much of a share.
@@ -18,15 +19,30 @@ def blend_shares(held_out: Floats, labels: Floats, graph: Graph) -> Floats:
     relative squared error, to the power of the root of the row count.
     """
     is_series = graph.takes_windows
+    families = np.array([member.family for member in graph.members])
+    kin = families[:, None] == families
+    held_out = np.array([held_out[family].mean(axis=0) for family in kin])
     errors = np.array([(series_error if is_series else rmse)(m - labels) for m in held_out]) + 1e-12
     errors[np.isnan(errors)] = 1e12
     # The rows of a batch err together, so a handful of batches says little about who is better.
     is_routed = any(member.phases for member in graph.members)
     counts = 1 if is_routed else np.isfinite(labels).sum(axis=0)
     shares = (errors / errors.min(axis=0)) ** (-2 * np.sqrt(counts))
+    shares /= kin.sum(axis=1, keepdims=True)
     if is_series:
         shares[[not member.is_linear for member in graph.members]] *= _SERIES_NETWORK_ODDS
     return np.asarray(shares / shares.sum(axis=0))
+
+
+def combined(
+    held_out: Floats, labels: Floats, shares: Floats, graph: Graph, summaries: Tensors
+) -> tuple[Tensors, Floats]:
+    """The combiner's tensors, with its stack if it has one, and its held-out predictions."""
+    tensors, trend = combiner_tensors(shares, summaries), blended(held_out, shares)
+    if not is_stacked(graph):
+        return tensors, trend
+    stack, corrections = fit_stack(held_out, labels - trend, summaries["target.spread"])
+    return {**tensors, **stack}, trend + corrections
 
 
 def blended(held_out: Floats, shares: Floats) -> Floats:

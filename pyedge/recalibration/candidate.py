@@ -12,7 +12,7 @@ from pyedge.arrays import Floats, Indices, Mask, Tensors
 from pyedge.graph import OUTPUT, QUALIFIED, Member, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
-from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors, standardised
+from pyedge.recalibration.blend import blend_shares, combined, standardised
 from pyedge.recalibration.evidence import clearly_smaller, half_widths, stated_rmse
 from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
@@ -48,22 +48,23 @@ def refit_members(
     base_errors = base.graph.evaluate(inputs) - labels
     linear = {m.name: update_linear(base, m, inputs, y, groups) for m in members if m.is_linear}
 
-    def attempt(update: Updater) -> tuple[list[Update], Floats, Floats]:
+    def attempt(update: Updater) -> tuple[list[Update], Tensors, Floats]:
         updates = [linear.get(m.name) or update(base, m, inputs, y, groups) for m in members]
         held_out = np.array([update.held_out for update in updates])
         shares = blend_shares(held_out, y, base.graph)
-        return updates, shares, (blended(held_out, shares) - y) * spread
+        combiner, predicted = combined(held_out, y, shares, base.graph, base.summaries)
+        return updates, combiner, (predicted - y) * spread
 
     def worth_it(errors: Floats) -> Mask:
         if base.schema.timing:  # judged afterwards, together with its lab feedback
             return _smaller(errors, base_errors)
         return convincing(base, inputs, errors, base_errors)
 
-    updates, shares, errors = attempt(update_network or partial(update_head, settings=settings))
+    updates, combiner, errors = attempt(update_network or partial(update_head, settings=settings))
     gains, changed = worth_it(errors), _smaller(errors, base_errors)
     if gains.any() and not changed.all():
         # Hidden layers serve every target, so only last layers can leave some exactly as they are.
-        updates, shares, errors = attempt(
+        updates, combiner, errors = attempt(
             partial(update_head, settings=replace(settings, layers=(-1,), alignment="none"))
         )
         gains = changed = worth_it(errors)
@@ -71,7 +72,7 @@ def refit_members(
     if not gains.any():
         return Candidate({}, {}, gains, errors, notes)
 
-    tensors = dict(combiner_tensors(shares, base.summaries))
+    tensors = dict(combiner)
     summaries: dict[str, NDArray[Any]] = {}
     for update in updates:
         tensors |= update.tensors
@@ -123,7 +124,8 @@ def _restored(base: Base, members: tuple[Member, ...], tensors: Tensors, targets
     """The last layers and the combiner, with the base's rows for those targets."""
     restored = {}
     for layer in (OUTPUT, *(end.output for member in members for end in member.phases or [member])):
-        for key in (f"{layer}.weight", f"{layer}.bias"):
+        roles = ("weight", "bias", "support", "coefficient", "gamma")
+        for key in tensors.keys() & {f"{layer}.{role}" for role in roles}:
             restored[key] = tensors[key].copy()
             restored[key][targets] = base.graph.tensors[key][targets]
     return restored

@@ -18,6 +18,7 @@ from pyedge.graph import Activation, Graph, Member, Op, named
 from pyedge.metrics import mean_error, rmse
 from pyedge.model import Base
 from pyedge.recalibration.components import Components, gaussian_draws, principal_components
+from pyedge.recalibration.layered import update_layers
 from pyedge.recalibration.limits import recentre
 from pyedge.recalibration.phases import summarise_phases, update_phases
 from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer, run_stages
@@ -163,6 +164,8 @@ def update_head(
         )
     if member.phases:
         return update_phases(base, member, inputs, labels, held_out_rows, settings)
+    if member.has_adapter:
+        return update_layers(base, member, inputs, labels, groups, settings)
     is_series = base.schema.timing is not None
     if settings.alignment == "auto":
         settings = replace(settings, alignment="adversarial" if is_series else "bda")
@@ -214,6 +217,8 @@ def summarise_head(graph: Graph, member: Member, inputs: Floats) -> Tensors:
     """The reference for BDA: draws from a Gaussian fitted to the first layer's sums."""
     if member.phases:
         return summarise_phases(graph, member, inputs)
+    if member.has_adapter:  # which aligns the inputs itself
+        return {}
     features = graph.evaluate(inputs[evenly(len(inputs), 1024)], member.features)
     return named(member.name, reference=gaussian_draws(_first_sums(graph, member, features)))
 

@@ -9,7 +9,7 @@ from pyedge.arrays import Floats, Tensors, evenly
 from pyedge.graph import DISTANCE, INPUT, MEMBERS, OUTPUT, QUALIFIED, Activation, Graph, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
-from pyedge.recalibration.blend import blend_shares, blended, combiner_tensors
+from pyedge.recalibration.blend import blend_shares, blended, combined
 from pyedge.recalibration.embedding import Windows
 from pyedge.recalibration.evidence import half_widths
 from pyedge.recalibration.head import summarise_head
@@ -51,8 +51,10 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
     graph = graph.then("concat", MEMBERS, "combine", [m.graph.ops[-1].name for m in members])
     shares = blend_shares(held_out, shared, graph)
     errors = _blend_errors(held_out, shared, shares, y) * spread
-    graph = graph.then("dense", OUTPUT, "combine", [MEMBERS], {"activation": Activation.NONE})
-    graph = graph.with_tensors(combiner_tensors(shares, summaries))
+    stacked = {"stacked": 1} if any(member.has_adapter for member in graph.members) else {}
+    attributes = {"activation": Activation.NONE, **stacked}
+    graph = graph.then("dense", OUTPUT, "combine", [MEMBERS], attributes)
+    graph = graph.with_tensors(combined(held_out, shared, shares, graph, summaries)[0])
     graph = with_qualifier(graph, problem.rows if samples.schema.timing else samples)
     history, closing = [], []
     if (timing := samples.schema.timing) is not None and samples.times is not None:
