@@ -25,6 +25,13 @@ StepPointer make_step(const Op& op, const OpReader& reader) {
       {"route", make_route},
       {"mix", make_mix},
       {"separable", make_separable},
+      {"ramps", make_ramps},
+      {"gated", make_gated},
+      {"attend", make_attend},
+      {"weigh", make_weigh},
+      {"rectified_sum", make_rectified_sum},
+      {"attribute", make_attribute},
+      {"trees", make_trees},
       {"distance", make_distance},
       {"qualify", make_qualify},
   };

@@ -95,6 +95,13 @@ StepPointer make_separable(const OpReader&);
 StepPointer make_excite_pool(const OpReader&, StepPointer convolution);
 StepPointer make_route(const OpReader&);
 StepPointer make_mix(const OpReader&);
+StepPointer make_ramps(const OpReader&);
+StepPointer make_gated(const OpReader&);
+StepPointer make_attend(const OpReader&);
+StepPointer make_weigh(const OpReader&);
+StepPointer make_rectified_sum(const OpReader&);
+StepPointer make_attribute(const OpReader&);
+StepPointer make_trees(const OpReader&);
 StepPointer make_distance(const OpReader&);
 StepPointer make_qualify(const OpReader&);
 

@@ -139,6 +139,15 @@ struct Kernels {
 
   void (*route)(const Routing&) noexcept;
 
+  // out[i] = sums[i] * sigmoid(sums[count + i]) + addend[i], if there is an addend; padded.
+  void (*gate_halves)(const float* sums, int count, const float* addend, float* out) noexcept;
+  // x *= whole - used; padded.
+  void (*multiply_by_room)(float* x, int count, float whole, const float* used) noexcept;
+  // Each run of `count` among `size` values, times `mask`. Writes up to kPadding values too many.
+  void (*weigh_runs)(const float* x, int size, const float* mask, int count, float* out) noexcept;
+  // To the nearest values that are not negative and add up to one; padded.
+  void (*sparsemax)(float* x, int count) noexcept;
+
   // Given dots[j] = a . b_j, returns the sum of weights[j] * k(a, b_j), where k is the mean of
   // exp(-gamma * |a - b|^2). Replaces dots[j] with weights[j] * dk/d|a - b|^2. All padded.
   float (*rbf_row)(float* dots, int count, float norm, const float* norms, const float* weights,

@@ -1,4 +1,5 @@
 // Compiled once for each instruction set.
+#include "kernels/attention-inl.h"
 #include "kernels/learning-inl.h"
 #include "kernels/positions-inl.h"
 #include "kernels/routing-inl.h"
@@ -25,6 +26,10 @@ extern const Kernels kKernels = {
     remove_scatter,
     filter,
     route,
+    gate_halves,
+    multiply_by_room,
+    weigh_runs,
+    sparsemax,
     rbf_row,
     activation_gradient,
     optimise,

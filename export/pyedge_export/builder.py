@@ -8,9 +8,9 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from pyedge.arrays import Floats, Indices
-from pyedge.graph import Activation
+from pyedge.graph import Activation, Graph, Op
 
-Arithmetic = Literal["add", "subtract", "multiply", "divide"]
+Arithmetic = Literal["add", "subtract", "multiply", "divide", "minimum", "maximum"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,22 @@ class Builder(ABC):
         """One for a vector's first least value, and zero for the others."""
 
     @abstractmethod
+    def largest(self, x: Value) -> Value:
+        """A vector's one largest value."""
+
+    @abstractmethod
+    def sorted_sums(self, x: Value) -> Value:
+        """The sums of a vector's largest value, its two largest, and so on."""
+
+    @abstractmethod
+    def exceeds(self, a: Value, b: Value) -> Value:
+        """One where a is over b, and zero elsewhere."""
+
+    @abstractmethod
+    def pick(self, source: Value | Floats, places: Value) -> Value:
+        """From the same row's vector, or from a table. `places` holds whole numbers."""
+
+    @abstractmethod
     def slice(self, x: Value, start: int, count: int) -> Value: ...
 
     @abstractmethod
@@ -99,6 +115,15 @@ class Builder(ABC):
     @abstractmethod
     def mix_positions(self, x: Value, matrix: Floats) -> Value:
         """`matrix` is [new positions, positions]."""
+
+
+def weights_of(graph: Graph, op: Op, prefix: str = "") -> Weights:
+    scale = f"{prefix}weight_scale"
+    return Weights(
+        graph.tensor(op.name, f"{prefix}weight"),
+        graph.tensor(op.name, scale) if graph.has(op.name, scale) else None,
+        graph.tensor(op.name, f"{prefix}bias"),
+    )
 
 
 def positions_of(x: Value) -> int:

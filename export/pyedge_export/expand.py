@@ -8,7 +8,8 @@ import numpy as np
 
 from pyedge.graph import Activation, Graph, Op
 from pyedge.weights import is_int8
-from pyedge_export.builder import Builder, Value, Weights, positions_of
+from pyedge_export.builder import Builder, Value, Weights, positions_of, weights_of
+from pyedge_export.expand_attention import EXPANSIONS as ATTENTION_EXPANSIONS
 
 # Up to this many bins, one matrix product pools faster than sliding averages and a gather.
 _FEW_BINS = 64
@@ -33,15 +34,6 @@ def _vector(b: Builder, x: Value) -> Value:
 
 def _map(b: Builder, x: Value) -> Value:
     return b.to_map(x, x.channels) if x.positions is None else x
-
-
-def _weights(graph: Graph, op: Op, prefix: str = "") -> Weights:
-    scale = f"{prefix}weight_scale"
-    return Weights(
-        graph.tensor(op.name, f"{prefix}weight"),
-        graph.tensor(op.name, scale) if graph.has(op.name, scale) else None,
-        graph.tensor(op.name, f"{prefix}bias"),
-    )
 
 
 def _standardise(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
@@ -101,7 +93,7 @@ def _one_hot(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
 
 
 def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
-    x, weights = _vector(b, x), _weights(graph, op)
+    x, weights = _vector(b, x), weights_of(graph, op)
     if graph.has(op.name, "support"):
         return b.arithmetic("add", b.dense(x, weights), _stack(b, graph, op, x))
     non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
@@ -139,7 +131,7 @@ def _stack(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
 
 
 def _adapt(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
-    weights = _weights(graph, op)
+    weights = weights_of(graph, op)
     readings = x.channels // weights.rows.shape[1]
     if readings == 1:
         return b.dense(x, weights)
@@ -183,14 +175,14 @@ def _is_non_negative(graph: Graph, op: Op) -> bool:
 
 def _conv(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     stride, margin = op.attributes["stride"], op.attributes["length"] // 2
-    return b.activate(b.conv(_map(b, x), _weights(graph, op), stride, margin), op.activation)
+    return b.activate(b.conv(_map(b, x), weights_of(graph, op), stride, margin), op.activation)
 
 
 def _conv2d(b: Builder, graph: Graph, op: Op, x: Value, addend: Value | None = None) -> Value:
     if x.positions is None:
         x = b.to_map(x, op.attributes["signals"], x.channels // op.attributes["signals"])
     margins = op.attributes["time_margin"], op.attributes["signal_margin"]
-    y = b.conv2d(x, _weights(graph, op), margins)
+    y = b.conv2d(x, weights_of(graph, op), margins)
     return b.activate(y if addend is None else b.arithmetic("add", y, addend), op.activation)
 
 
@@ -199,7 +191,7 @@ def _mean(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
 
 
 def _separable(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
-    x, weights, count = _map(b, x), _weights(graph, op), op.attributes["branches"]
+    x, weights, count = _map(b, x), weights_of(graph, op), op.attributes["branches"]
     filtered = [b.depthwise(x, graph.tensor(op.name, f"depthwise{i}")) for i in range(count)]
     pointwise, shortcut = np.hsplit(weights.rows, 2)
     if weights.scale is not None:  # one product, so that the inputs are quantised only once
@@ -218,8 +210,8 @@ def _separable(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
 
 
 def _excite_pool(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
-    hidden = b.activate(b.dense(b.mean(x), _weights(graph, op, "squeeze_")), Activation.RELU)
-    gates = b.activate(b.dense(hidden, _weights(graph, op, "excite_")), Activation.SIGMOID)
+    hidden = b.activate(b.dense(b.mean(x), weights_of(graph, op, "squeeze_")), Activation.RELU)
+    gates = b.activate(b.dense(hidden, weights_of(graph, op, "excite_")), Activation.SIGMOID)
     return b.arithmetic("multiply", _adaptive_pool(b, x, op.attributes["bins"]), gates)
 
 
@@ -256,4 +248,5 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "mix": _mix,
     "separable": _separable,
     "excite_pool": _excite_pool,
+    **ATTENTION_EXPANSIONS,
 }

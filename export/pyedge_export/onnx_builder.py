@@ -24,6 +24,7 @@ from pyedge_export.builder import (
 
 _OPSET, _IR_VERSION = 17, 8
 _ARITHMETIC = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
+_ARITHMETIC |= {"minimum": "Min", "maximum": "Max"}
 _ACTIVATIONS = {Activation.RELU: "Relu", Activation.SIGMOID: "Sigmoid", Activation.TANH: "Tanh"}
 
 
@@ -31,7 +32,7 @@ class OnnxBuilder(Builder):
     def __init__(self) -> None:
         self._names: list[str] = []
         self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self._constants: dict[Any, TensorProto] = {}  # by content, so a table is stored once
         self._inputs: list[onnx.ValueInfoProto] = []
 
     def input(self, name: str, *shape: int) -> Value:
@@ -47,7 +48,9 @@ class OnnxBuilder(Builder):
             "output", TensorProto.FLOAT, ["rows", output.channels]
         )
         model = helper.make_model(
-            helper.make_graph(self._nodes, "pyedge", self._inputs, [result], self._constants),
+            helper.make_graph(
+                self._nodes, "pyedge", self._inputs, [result], [*self._constants.values()]
+            ),
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="pyedge",
@@ -83,6 +86,24 @@ class OnnxBuilder(Builder):
     def mark_least(self, x: Value) -> Value:
         least = self._node("ArgMin", x, axis=1, keepdims=0)
         return replace(x, handle=self._node("Gather", np.eye(x.channels, dtype=np.float32), least))
+
+    def largest(self, x: Value) -> Value:
+        return Value(self._node("ReduceMax", x, axes=[1]), 1)
+
+    def sorted_sums(self, x: Value) -> Value:
+        ordered = self._node("TopK", x, np.array([x.channels], np.int64))
+        self._nodes[-1].output.append(f"{self._names[ordered]}_places")
+        return replace(x, handle=self._node("CumSum", ordered, np.int64(1)))
+
+    def exceeds(self, a: Value, b: Value) -> Value:
+        is_over = self._node("Greater", a, b)
+        return replace(a, handle=self._node("Cast", is_over, to=TensorProto.FLOAT))
+
+    def pick(self, source: Value | Floats, places: Value) -> Value:
+        whole = self._node("Cast", places, to=TensorProto.INT32)
+        if isinstance(source, Value):
+            return replace(places, handle=self._node("GatherElements", source, whole, axis=1))
+        return replace(places, handle=self._node("Gather", source, whole))
 
     def slice(self, x: Value, start: int, count: int) -> Value:
         bounds = (np.array([bound], np.int64) for bound in (start, start + count, 1))
@@ -172,9 +193,12 @@ class OnnxBuilder(Builder):
     def _name_of(self, entry: Any) -> str:
         if isinstance(entry, Value | int):
             return self._names[entry.handle if isinstance(entry, Value) else entry]
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(entry, order="C"), name))
-        return name
+        values = np.asarray(entry, order="C")
+        key = values.dtype.name, values.shape, values.tobytes()
+        if key not in self._constants:
+            name = f"constant_{len(self._constants)}"
+            self._constants[key] = numpy_helper.from_array(values, name)
+        return str(self._constants[key].name)
 
     def _new_name(self, name: str) -> int:
         self._names.append(name)

@@ -32,6 +32,7 @@ class TfliteBuilder(Builder):
     def __init__(self) -> None:
         self._graph = _table("SubGraph", tensors=[], operators=[], inputs=[], name="main")
         self._buffers = [_table("Buffer")]
+        self._stored: dict[bytes, int] = {}  # buffers by content, so a table is stored once
         self._codes: list[tuple[str, int]] = []
 
     def input(self, name: str, *shape: int) -> Value:
@@ -71,6 +72,8 @@ class TfliteBuilder(Builder):
     def arithmetic(self, kind: Arithmetic, a: Value, b: Value | Floats) -> Value:
         if isinstance(b, Value) and a.positions is not None and b.positions is None:
             b = self.to_map(b, 1)
+        if kind not in _ARITHMETIC:
+            return self._op(kind.upper(), [a, b], a, "MaximumMinimum")
         name = _ARITHMETIC[kind]
         return self._op(name.upper(), [a, b], a, name)
 
@@ -102,6 +105,24 @@ class TfliteBuilder(Builder):
         tensor = self._graph.tensors[least.handle]
         tensor.type, tensor.shape, tensor.shapeSignature = tfl.TensorType.INT32, [1], [-1]
         return self._op("GATHER", [np.eye(x.channels, dtype=np.float32), least], x, "Gather")
+
+    def largest(self, x: Value) -> Value:
+        return self._op("REDUCE_MAX", [x, _ints(1)], Value(0, 1), "Reducer", keepDims=True)
+
+    def sorted_sums(self, x: Value) -> Value:
+        ordered = self._op("TOPK_V2", [x, np.array(x.channels, np.int32)], x, "TopKV2")
+        places = replace(x, handle=self._variable(x, f"places_{ordered.handle}"))
+        self._graph.operators[-1].outputs.append(self._typed(places, "INT32").handle)
+        return self._op("CUMSUM", [ordered, np.array(1, np.int32)], x, "Cumsum")
+
+    def exceeds(self, a: Value, b: Value) -> Value:
+        return self._op("CAST", [self._typed(self._op("GREATER", [a, b], a), "BOOL")], a)
+
+    def pick(self, source: Value | Floats, places: Value) -> Value:
+        whole = self._typed(self._op("CAST", [places], places), "INT32")
+        if isinstance(source, Value):
+            return self._op("GATHER", [source, whole], places, "Gather", 5, axis=1, batchDims=1)
+        return self._op("GATHER", [source, whole], places, "Gather")
 
     def slice(self, x: Value, start: int, count: int) -> Value:
         return self._op("SLICE", [x, _ints(0, start), _ints(-1, count)], Value(0, count), "Slice")
@@ -198,6 +219,10 @@ class TfliteBuilder(Builder):
             **_CONV_STEPS,
         )
 
+    def _typed(self, x: Value, kind: str) -> Value:
+        self._graph.tensors[x.handle].type = getattr(tfl.TensorType, kind)
+        return x
+
     def _reshape(self, x: Value, like: Value) -> Value:
         return self._op("RESHAPE", [x, _ints(-1, *_shape(like)[1:])], like)
 
@@ -232,16 +257,19 @@ class TfliteBuilder(Builder):
         return self._tensor(name=name, shape=shape, shapeSignature=[-1, *shape[1:]])
 
     def _constant(self, values: Any, scale: Floats | None = None) -> int:
-        self._buffers.append(_table("Buffer", data=np.frombuffer(values.tobytes(), np.uint8)))
+        content = values.tobytes()
+        if content not in self._stored:
+            self._stored[content] = len(self._buffers)
+            self._buffers.append(_table("Buffer", data=np.frombuffer(content, np.uint8)))
         quantisation = None
         if scale is not None:
             zeros = np.zeros(len(scale), np.int64)
             quantisation = _table("QuantizationParameters", scale=scale, zeroPoint=zeros)
         return self._tensor(
-            name=f"constant_{len(self._buffers)}",
+            name=f"constant_{len(self._graph.tensors)}",
             shape=list(values.shape),
             type=getattr(tfl.TensorType, _TYPES[values.dtype.name]),
-            buffer=len(self._buffers) - 1,
+            buffer=self._stored[content],
             quantization=quantisation,
         )
 
