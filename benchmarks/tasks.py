@@ -1,7 +1,7 @@
 """A folder of benchmark tasks. docs/benchmarks.md gives its layout."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -48,15 +48,17 @@ class Task:
 
     @cached_property
     def target(self) -> Samples:
+        """Without the source's inputs that it lacks."""
         schema = self.source.schema
-        return samples_of(
-            read_for(schema, [self.folder / "target.csv"], ReadOptions()), schema, True
-        )
+        table = read_for(schema, [self.folder / "target.csv"], ReadOptions())
+        if not schema.axis:
+            schema = replace(schema, inputs=tuple(filter(table.find, schema.inputs)))
+        return samples_of(table, schema, True)
 
     @cached_property
     def test(self) -> Samples:
         """With the lab values that the plant would have seen, if any."""
-        schema = self.source.schema
+        schema = (self.target if (self.folder / "target.csv").exists() else self.source).schema
         return samples_of(
             read_for(schema, [self.folder / "test.csv"], ReadOptions()), schema, False
         )

@@ -1,6 +1,6 @@
 """What a device runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ from pyedge.series.timing import runs
 
 if TYPE_CHECKING:
     from pyedge.drift import DriftMonitor
+    from pyedge.optimisation import Advice
+    from pyedge.optimisation.space import Limits
     from pyedge.recalibration.report import Report
     from pyedge.recalibration.trainers import HeadSettings
 
@@ -149,6 +151,28 @@ class Sensor:
         )
         model, report = recalibrate(self.model, samples, settings)
         return Recalibration(Sensor(model, self.backend), report.accepted, report)
+
+    def optimise(
+        self,
+        reading: Any,
+        *,
+        vary: "Mapping[str, Limits | None] | Sequence[str]",
+        minimise: str | None = None,
+        maximise: str | None = None,
+        keep: "Mapping[str, Limits] | None" = None,
+        follow: Sequence[str] = (),
+        margin: bool = True,
+    ) -> "Advice":
+        """The values of the inputs in `vary` that are best for one target, given one reading.
+
+        `vary` and `keep` give (low, high) for settings and for targets; None leaves an end open.
+        Other inputs are held, except those in `follow`, which move as they did in training. With
+        `margin`, the whole 90% interval must be in specification. It searches only what the model
+        knows, and says so if nothing there is feasible.
+        """
+        from pyedge.optimisation import optimise
+
+        return optimise(self.model, reading, vary, minimise, maximise, keep or {}, follow, margin)
 
     def save(self, path: StrPath) -> None:
         write_model(self.model, path)

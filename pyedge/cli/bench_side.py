@@ -59,14 +59,14 @@ def train(
         str | None, typer.Option("--range", metavar="LOW:HIGH", help="Use only these wavelengths.")
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto, inception, cnn, resnet, local or pls.")
+        str, typer.Option(help="auto, inception, cnn, resnet, local, ensemble or pls.")
     ] = "auto",
     seed: Seed = 0,
     keep_outliers: Annotated[
         bool, _tuning("Train on the samples that screening names, too.", "--keep-outliers")
     ] = False,
     preset: Annotated[
-        str | None, _tuning("The paper's settings: corn, tablet, sugarcane or pichia.")
+        str | None, _tuning("The paper's settings: corn, tablet, sugarcane, pichia or textile.")
     ] = None,
     preprocess: Annotated[
         str | None, _tuning("none, or snv, msc, smooth, d1, d2 joined as in snv+d1:15.")
@@ -85,6 +85,9 @@ def train(
     routing: Annotated[str | None, _tuning("Among phases: auto, hard or soft.")] = None,
     explained: Annotated[
         float | None, _tuning("The share of variance that local's PCA keeps.")
+    ] = None,
+    freezing: Annotated[
+        str | None, _tuning("Of ensemble's members: one-layer or incremental.")
     ] = None,
     tune: Tune = None,
     sampler: Sampler = None,
@@ -115,6 +118,7 @@ def train(
         phases,
         routing,
         explained,
+        freezing,
     )
     recipe = recipe_for(method, schema, tuning)
     print(
@@ -158,9 +162,14 @@ def transfer(
         str,
         typer.Option(
             help="1 no change, 2 all layers, 3 first FC layer, 4 last FC layer, 5 both, "
-            "6 both with BDA (adversarially, for a series); or ds, pds, slope-bias."
+            "6 both with BDA (adversarially, for a series); or ds, pds, slope-bias; "
+            "or an ensemble's baselines, single and direct."
         ),
     ] = "6",
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", help="A signal that only the new line has. Repeatable."),
+    ] = None,
     labels: LabelsPath = None,
     id_column: IdColumn = None,
     seed: Seed = 0,
@@ -170,9 +179,10 @@ def transfer(
 ) -> None:
     """Move a model to a new instrument or line, keeping the old one unless the result is better."""
     from pyedge.cli.loading import read_for, samples_of
+    from pyedge.cli.training_data import schema_on_new_line
     from pyedge.model_file import write_model
+    from pyedge_training.new_line import move
     from pyedge_training.search import Search
-    from pyedge_training.transfer import transfer as transfer_model
 
     check_output(output, source, labels, *data)
     search = Search(tune or 0, sampler or "tpe")
@@ -181,9 +191,10 @@ def transfer(
     table = read_for(schema, data, reading, labels)
     if id_column:
         table.require(id_column)
-    target = samples_of(table, schema, labelled=strategy.lower() not in ("1", "ds", "pds"))
+    line = schema_on_new_line(old, schema, table, inputs or [])
+    target = samples_of(table, line, labelled=strategy.lower() not in ("1", "ds", "pds"))
     earlier = samples_of(read_for(schema, [source], reading), schema, False) if source else None
-    new, report = transfer_model(
+    new, report = move(
         old, target, earlier, strategy, seed, sys.stderr.isatty(), search, whole_batch
     )
     write_model(new, output)

@@ -10,6 +10,7 @@ from pyedge.cli.bench_side import export, train, transfer
 from pyedge.cli.demo import demo
 from pyedge.cli.device_side import bench, evaluate, info, predict, recalibrate
 from pyedge.cli.inspect import inspect
+from pyedge.cli.optimise import optimise
 from pyedge.cli.replay import replay
 from pyedge.errors import InputError
 
@@ -29,6 +30,7 @@ for command in (
     predict,
     evaluate,
     replay,
+    optimise,
     info,
     inspect,
     bench,

@@ -11,10 +11,11 @@ from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
 from pyedge.files import ReadOptions, Table, id_like_columns, read_table
 from pyedge.files.roles import giveaways
+from pyedge.model import Model
 from pyedge.samples import Samples
 from pyedge.schema import Schema
 from pyedge.series.timing import Timing
-from pyedge_training.roles import frame_schema, unfit_category, with_categories
+from pyedge_training.roles import FILLED, frame_schema, line_schema, unfit_category, with_categories
 
 
 def read_training_data(
@@ -37,7 +38,9 @@ def read_training_data(
     schema = frame_schema(table.frame, targets, table.source, named, others, _range(wavelengths))
     is_table = not (schema.axis or reading.time or batch)
     if not schema.axis and not named:
-        schema = _without_unfit_inputs(table, schema, is_table)
+        schema = replace(schema, inputs=tuple(_fit_inputs(table, schema.inputs, is_table)))
+        if not schema.inputs:
+            raise InputError(f"{table.source} has no column of numbers to learn from. Use --input.")
     if is_table:  # a damaged column of numbers is no text input: it gets the reader's message
         schema = with_categories(schema, table.frame.drop(columns=list(table.flaws)))
     if not schema.axis:
@@ -58,14 +61,46 @@ def read_training_data(
         show_notes(
             [f"rows are taken one by one. For windows and lab feedback: --time {table.time_column}"]
         )
-    for target in targets if not schema.axis else ():
-        found = giveaways(table, target)
-        show_notes(
-            f"{name} may give {target} away: {found[name]}"
-            for name in found
-            if name in schema.inputs
-        )
+    if not schema.axis:
+        _note_giveaways(table, targets, schema.inputs)
     return samples_of(table, schema, labelled=True)
+
+
+def schema_on_new_line(model: Model, schema: Schema, table: Table, named: Sequence[str]) -> Schema:
+    """The model's inputs that a new line has, and its other columns if the model can use them.
+
+    It can if some inputs are gone, or if it has adapters. `named` columns replace those others.
+    """
+    if schema.axis:
+        if named:
+            raise InputError("--input is for tables and series. Leave it out.")
+        return schema
+    columns = {name: column for name in schema.inputs if (column := table.find(name))}
+    if schema.batch is None:  # a batch model can bridge an empty signal
+        columns = {n: column for n, column in columns.items() if table.frame[column].notna().any()}
+    more = [n for n in dict.fromkeys(map(table.require, named)) if n not in columns.values()]
+    roles = map(table.find, (*schema.inputs, *schema.targets, schema.batch, schema.id))
+    if clash := set(more) & set(map(table.find, schema.targets)):
+        raise InputError(f"{clash.pop()} is a target, so it cannot be an input too.")
+    has_adapters = any(member.has_adapter for member in model.graph.members)
+    if not named and (has_adapters or len(columns) < len(schema.inputs)):
+        taken = {*roles, *map(table.find, schema.left_out), *table.label_columns}
+        others = [name for name in table.frame.columns if name not in taken]
+        # Another lab result, or a sensor that mostly fails, would cost rows.
+        more = [name for name in others if table.frame[name].notna().mean() >= FILLED]
+        more = _fit_inputs(table, more, schema.kind == "table")
+        _note_giveaways(table, schema.targets, more)
+    frame = table.frame.drop(columns=list(table.flaws)).rename(
+        columns={column: name for name, column in columns.items()}
+    )
+    units = {**schema.units, **{name: table.units[name] for name in more if name in table.units}}
+    return replace(line_schema(schema, frame, list(columns), more), units=units)
+
+
+def _note_giveaways(table: Table, targets: Sequence[str], inputs: Sequence[str]) -> None:
+    for target in filter(table.find, targets):
+        found = giveaways(table, target)
+        show_notes(f"{n} may give {target} away: {found[n]}" for n in found if n in inputs)
 
 
 def _timing(table: Table, schema: Schema, time: str | None, lab_delay: str | None) -> Timing:
@@ -81,10 +116,10 @@ def _timing(table: Table, schema: Schema, time: str | None, lab_delay: str | Non
     return replace(timing, lab_delay=timing.duration(lab_delay or 0))
 
 
-def _without_unfit_inputs(table: Table, schema: Schema, is_table: bool) -> Schema:
-    """Columns that would make a useless or a cheating input, unless the user names them."""
+def _fit_inputs(table: Table, names: Sequence[str], is_table: bool) -> list[str]:
+    """Without columns that would make a useless or a cheating input."""
     reasons = dict.fromkeys(id_like_columns(table), "it looks like an id, a counter or a time")
-    for name in schema.inputs:
+    for name in names:
         cells = table.frame[name]
         if cells.isna().all():
             reasons[name] = "it is empty"
@@ -92,11 +127,8 @@ def _without_unfit_inputs(table: Table, schema: Schema, is_table: bool) -> Schem
             continue
         elif why := unfit_category(cells) if is_table else "it is text":
             reasons.setdefault(name, why)
-    unfit = [name for name in schema.inputs if name in reasons]
-    show_notes(f"{name} is not an input: {reasons[name]}." for name in unfit)
-    if len(unfit) == len(schema.inputs):
-        raise InputError(f"{table.source} has no column of numbers to learn from. Use --input.")
-    return replace(schema, inputs=tuple(name for name in schema.inputs if name not in reasons))
+    show_notes(f"{name} is not an input: {reasons[name]}." for name in names if name in reasons)
+    return [name for name in names if name not in reasons]
 
 
 def _range(text: str | None) -> tuple[float, float] | None:

@@ -5,8 +5,10 @@ shared layers for a precise one.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyedge import _core
 from pyedge.arrays import Floats, Indices, Mask
@@ -57,7 +59,7 @@ def update_layers(
     if not any(layer.trainable for layer in layers):
         return Update(graph.evaluate(inputs, member.output))
     usual = np.maximum(base.summaries["target.rmse"] / base.summaries["target.spread"], 1e-3)
-    labelled = np.isfinite(labels).any(axis=1)
+    labelled = np.isfinite(labels).sum(axis=1) > 0
 
     def fitted(rows: Mask, pace: _Pace) -> list[Layer]:
         return _fit(layers, x[rows & labelled], labels[rows & labelled], usual, pace, settings)
@@ -73,7 +75,7 @@ def update_layers(
         bold = validated(_BOLD)
         if bold[0] < error - 1 / labelled.sum():  # few labels make the comparison noisy
             error, pace, held_out = bold
-    tensors = {}
+    tensors: dict[str, NDArray[Any]] = {}
     for op, layer in zip(member.head, fitted(labelled, pace), strict=True):
         if layer.trainable:
             tensors |= stored_rows(op.name, "weight", layer.weight, is_int8(graph, op.name))

@@ -48,9 +48,9 @@ def fit_stack(held_out: Floats, residuals: Floats, spread: Floats) -> tuple[Tens
     return named(OUTPUT, support=support, coefficient=coefficient, gamma=gamma), corrections
 
 
-def fit_svr(features: Floats, y: Floats, cost: float, tube: float, rounds: int = 20) -> Floats:
+def fit_svr(features: Floats, y: Floats, cost: float, tube: float, rounds: int = 25) -> Floats:
     """Minimises |w|^2 / 2 + cost * sum(max(0, |y - features w| - tube)), by reweighted squares."""
-    weights = np.zeros(features.shape[1])
+    weights: Floats = np.zeros(features.shape[1])
     for _ in range(rounds):
         # The loss is (|r - tube| + |r + tube|) / 2, less a constant.
         residual = y - features @ weights

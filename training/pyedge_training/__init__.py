@@ -1,6 +1,7 @@
 """Training and transfer on the bench, with PyTorch and scikit-learn."""
 
 from pyedge_training.estimators import (
+    EnsembleRegressor,
     InceptionRegressor,
     LocalRegressor,
     PlsRegressor,
@@ -11,6 +12,7 @@ from pyedge_training.own.estimator import NetworkRegressor
 from pyedge_training.splits import kennard_stone, spxy
 
 __all__ = [
+    "EnsembleRegressor",
     "FireflySampler",
     "InceptionRegressor",
     "LocalRegressor",

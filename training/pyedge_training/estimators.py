@@ -11,14 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyedge.arrays import Floats, as_numbers
 from pyedge.errors import InputError
+from pyedge.model import Model
+from pyedge.names import name_key
 from pyedge.samples import Samples
-from pyedge.schema import Schema
+from pyedge.schema import Schema, find_column
 from pyedge.sensor import Sensor
 from pyedge.series.timing import Timing, is_dated, moments
 from pyedge_training.methods import Tuning, recipe_for
-from pyedge_training.roles import frame_schema, spectral_schema, with_categories
+from pyedge_training.new_line import move
+from pyedge_training.roles import frame_schema, line_schema, spectral_schema, with_categories
 from pyedge_training.train import train
-from pyedge_training.transfer import transfer
 
 
 class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -103,7 +105,7 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """A copy for a new instrument or line. For ds and pds, X_source has the same samples."""
         model = self.to_sensor().model
-        target = _samples(model.schema, X, y, ids, time, batch)
+        target = _samples(_line_of(model, X, [time, batch]), X, y, ids, time, batch)
         source = None
         if X_source is not None:
             source = _samples(
@@ -114,10 +116,11 @@ class _SensorRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 None,
                 None,
             )
-        model, report = transfer(model, target, source, str(strategy), self.seed, self.progress)
+        model, report = move(model, target, source, str(strategy), self.seed, self.progress)
         moved = copy.copy(self)
         moved.sensor_ = Sensor(model)
         moved.report_ = report
+        moved.n_features_in_ = len(model.schema.inputs)
         return moved
 
     def to_sensor(self) -> Sensor:
@@ -254,6 +257,32 @@ class LocalRegressor(_SensorRegressor):
         self.seed = seed
 
 
+class EnsembleRegressor(_SensorRegressor):
+    """EDTL for tables: five networks behind input adapters, and an SVR stack.
+
+    `preset` is "default", or the paper's "textile". `transfer` takes a DataFrame with any columns.
+    """
+
+    _method = "ensemble"
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        epochs: int | None = None,
+        freezing: str | None = None,
+        keep_outliers: bool = False,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> None:
+        self.preset = preset
+        self.epochs = epochs
+        self.freezing = freezing
+        self.keep_outliers = keep_outliers
+        self.seed = seed
+        self.progress = progress
+
+
 class PlsRegressor(_SensorRegressor):
     """PLS. Components, a spectrum's preprocessing and a series' window are cross-validated.
 
@@ -278,6 +307,19 @@ class PlsRegressor(_SensorRegressor):
         self.lab_delay = lab_delay
         self.keep_outliers = keep_outliers
         self.seed = seed
+
+
+def _line_of(model: Model, X: Any, roles: list[Any]) -> Schema:
+    """If a DataFrame lacks some inputs, or the model has adapters, its other columns count too."""
+    old = model.schema
+    if old.axis or not hasattr(X, "columns"):
+        return old
+    present = [name for name in old.inputs if find_column(X, name, "X") is not None]
+    others = (old.id, old.batch, old.timing and old.timing.column, *roles)
+    named = (*old.inputs, *old.targets, *old.left_out, *(n for n in others if isinstance(n, str)))
+    more = [str(name) for name in X.columns if name_key(name) not in map(name_key, named)]
+    has_adapters = any(member.has_adapter for member in model.graph.members)
+    return line_schema(old, X, present, more * (has_adapters or len(present) < len(old.inputs)))
 
 
 def _samples(

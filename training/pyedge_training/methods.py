@@ -6,6 +6,9 @@ from typing import Any
 
 from pyedge.errors import InputError
 from pyedge.schema import Schema
+from pyedge_training.adapter import MAX_COLUMNS
+from pyedge_training.encoding import encoded_names
+from pyedge_training.ensemble import settings as ensemble
 from pyedge_training.inception import settings as inception
 from pyedge_training.local import settings as local
 from pyedge_training.pls.recipe import PlsSettings
@@ -21,6 +24,7 @@ _OVERRIDES = {
     "cnn": _SPECTRAL,
     "resnet": ("preset", "epochs", "adversarial_weight", "tune", "sampler"),
     "local": ("preset", "phases", "routing", "explained", "tune", "sampler"),
+    "ensemble": ("preset", "epochs", "freezing"),
     "pls": ("preprocess", "components"),
 }
 _BY_KIND = {"series": ("window", "detrend"), "batches": ("window",)}
@@ -43,15 +47,20 @@ class Tuning:
     phases: str | None = None
     routing: str | None = None
     explained: float | None = None
+    freezing: str | None = None
 
 
 def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
     method = method.lower()
     if method == "auto":
         is_curve = len(schema.axis) >= MIN_POINTS
-        method = {"batches": "local", "series": "resnet"}.get(
-            schema.kind, "inception" if is_curve else "pls"
-        )
+        is_narrow = len(encoded_names(schema)) <= MAX_COLUMNS and tuning.components is None
+        method = {
+            "batches": "local",
+            "series": "resnet",
+            "spectra": "inception" if is_curve else "pls",
+            "table": "ensemble" if is_narrow else "pls",
+        }[schema.kind]
     if method not in _OVERRIDES:
         raise InputError(f"there is no method {method!r}. Use auto, {', '.join(_OVERRIDES)}.")
     given = {name: value for name, value in asdict(tuning).items() if value is not None}
@@ -66,7 +75,8 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
     )
     if method == "pls":
         return Recipe(PlsSettings(**given), series)
-    presets: Mapping[str, Any] = {"resnet": resnet, "local": local}.get(method, inception).PRESETS
+    home = {"resnet": resnet, "local": local, "ensemble": ensemble}.get(method, inception)
+    presets: Mapping[str, Any] = home.PRESETS
     if (name := given.pop("preset", "default")) not in presets:
         raise InputError(f"there is no preset {name!r}. Use {', '.join(presets)}.")
     if "tune" in _OVERRIDES[method]:
@@ -74,6 +84,6 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
         given["search"] = Search(
             given.pop("tune", usual.trials), given.pop("sampler", usual.sampler)
         )
-    else:
+    elif home is inception:
         given["plain"] = method == "cnn"
     return Recipe(replace(presets[name], **given), series)

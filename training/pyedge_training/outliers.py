@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
+from pyedge.arrays import Floats
 from pyedge.samples import Samples
 from pyedge_training.encoding import encoded_front
 from pyedge_training.pls.recipe import cross_validate
@@ -15,6 +17,7 @@ _UPSET = 3.0  # times the lab values' median deviation: the least scatter assume
 _MAX_SHARE = 0.05
 _MIN_SAMPLES = 15
 _MAX_ROUNDS = 6
+_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
             if not samples.schema.axis:  # a process has real upsets and curves, which PLS misses
                 scatter = max(scatter, _UPSET * np.nanmedian(np.abs(y - np.nanmedian(y))))
             distance = np.nan_to_num(distance)
+            if samples.schema.kind == "table":
+                _acquit(distance, x, THRESHOLD * scatter)
             worst = np.argsort(-distance)[:allowance]
             worst = worst[distance[worst] > max(THRESHOLD * scatter, distance.max() / 2)]
             found += [Outlier(row, target, y[row], predicted[row]) for row in worst]
@@ -49,3 +54,11 @@ def find_outliers(samples: Samples, seed: int) -> list[Outlier]:
             if not len(worst) or not allowance:
                 break
     return found
+
+
+def _acquit(distance: Floats, x: Floats, limit: float) -> None:
+    """Zero the distance of a row whose neighbours are far off too: that is a curve, not a slip."""
+    if len(suspects := np.flatnonzero(distance > limit)):
+        search = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1, algorithm="brute").fit(x)
+        others = distance[search.kneighbors(x[suspects], return_distance=False)[:, 1:]]
+        distance[suspects[distance[suspects] < THRESHOLD * np.sort(others)[:, -2]]] = 0

@@ -14,7 +14,7 @@ from pyedge.schema import Schema, find_column, spectral_columns
 _MIN_WAVELENGTHS = 5  # fewer numeric headers are more likely tag numbers
 _MAX_INPUTS = 50_000
 _USUAL_CATEGORIES = 64
-_FILLED = 0.9  # an empty cell costs its row, so a sparser column of text is taken for remarks
+FILLED = 0.9  # an empty cell costs its row, so a sparser column of text is taken for remarks
 
 
 def spectral_schema(axis: Iterable[float], targets: tuple[str, ...]) -> Schema:
@@ -74,7 +74,7 @@ def unfit_category(cells: Any) -> str | None:
         return "it is always the same text"
     if count > min(_USUAL_CATEGORIES, len(cells) / 4):
         return f"it is text with {count:,} different values"
-    return "it is text, and often empty" if cells.notna().mean() < _FILLED else None
+    return "it is text, and often empty" if cells.notna().mean() < FILLED else None
 
 
 def with_categories(schema: Schema, frame: Any) -> Schema:
@@ -90,6 +90,20 @@ def with_categories(schema: Schema, frame: Any) -> Schema:
                     f"{MAX_CATEGORIES}. Group them, or leave it out."
                 )
     return replace(schema, categories=categories)
+
+
+def line_schema(old: Schema, frame: Any, present: Sequence[str], more: Sequence[str]) -> Schema:
+    """For a new line that has the inputs `present`, and `more` of its own. Categories add up."""
+    if not (inputs := (*present, *more)):
+        raise InputError("the new rows have no column to use as an input. Name one with --input.")
+    schema = replace(old, inputs=inputs)
+    if old.kind != "table":
+        return schema
+    found = with_categories(replace(old, inputs=tuple(more)), frame).categories
+    for name in old.categories.keys() & set(present):
+        cells = frame.iloc[:, find_column(frame, name, "the new rows")].dropna().unique()
+        found = {**found, name: categories_in([*old.categories[name], *cells])}
+    return replace(schema, categories={name: found[name] for name in inputs if name in found})
 
 
 def _is_text(cells: Any) -> bool:

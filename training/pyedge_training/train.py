@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from pyedge.arrays import Tensors
+from pyedge.arrays import Mask, Tensors
 from pyedge.errors import InputError
 from pyedge.ledger import MAX_LABELLED
 from pyedge.model import Model
@@ -15,9 +15,12 @@ from pyedge.samples import Samples
 from pyedge.series.bridging import BRIDGED, absent_signals, summarise_signals
 from pyedge.series.frozen import frozen_limits
 from pyedge_export.compiling import compile_base
+from pyedge_training.adapter import column_summaries
 from pyedge_training.assembly import assemble, target_scaling
 from pyedge_training.clusters import cluster_check
 from pyedge_training.encoding import encoded_front
+from pyedge_training.ensemble.recipe import train_ensemble
+from pyedge_training.ensemble.settings import EnsembleSettings
 from pyedge_training.inception.recipe import train_inception
 from pyedge_training.inception.settings import InceptionSettings
 from pyedge_training.local.recipe import train_local
@@ -37,7 +40,7 @@ _UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 
 @dataclass(frozen=True)
 class Recipe:
-    method: InceptionSettings | ResNetSettings | LocalSettings | PlsSettings
+    method: InceptionSettings | ResNetSettings | LocalSettings | EnsembleSettings | PlsSettings
     series: SeriesSettings = field(default_factory=SeriesSettings)
 
 
@@ -62,6 +65,9 @@ def train(
         given = with_history(given, recipe.series, seed)
     rows = given.windowed(max(1000, _UNLABELLED_VALUES // given.schema.width))
     samples, notes = _usable(rows, given)
+    if given.schema.kind == "table" and (copies := _copies(samples)).any():
+        samples = samples.take(~copies)
+        notes += (f"Left out {copies.sum():,} rows that repeat an earlier one exactly.",)
     outliers = find_outliers(samples, seed)
     named = tuple(_describe(samples, outlier) for outlier in outliers)
     if outliers and not keep_outliers:
@@ -70,7 +76,7 @@ def train(
         samples = _usable(replace(samples, labels=labels), given)[0]
 
     front = encoded_front(samples)
-    summaries: Tensors = {**target_scaling(samples), **bridging}
+    summaries: Tensors = {**target_scaling(samples), **column_summaries(given), **bridging}
     labels = samples.labels
     if given.schema.timing is not None and samples.times is not None:
         front, more = shared_front(rows, recipe.series)
@@ -90,6 +96,9 @@ def train(
     elif isinstance(settings, ResNetSettings):
         validation = validation_rows(samples, "latest", _VALIDATION_SHARE, seed)
         members = train_resnet(problem, validation, settings)
+    elif isinstance(settings, EnsembleSettings):
+        validation = validation_rows(samples, "random", _VALIDATION_SHARE, seed)
+        members = train_ensemble(problem, validation, settings)
     else:  # cross-validated, so every row was held out once
         validation = np.ones(len(samples), bool)
         members = (
@@ -102,6 +111,11 @@ def train(
         base, history=(f"Trained on {len(samples)} lab samples, seed {seed}", *base.history)
     )
     return Training(Model(compile_base(base, samples.inputs[validation])), named, notes)
+
+
+def _copies(samples: Samples) -> Mask:
+    records = np.hstack([samples.inputs, np.nan_to_num(samples.labels, nan=np.inf)])
+    return ~np.isin(np.arange(len(records)), np.unique(records, axis=0, return_index=True)[1])
 
 
 def _bridging(samples: Samples) -> Tensors:

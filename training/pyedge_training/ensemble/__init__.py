@@ -1,0 +1,1 @@
+"""Ensemble deep transfer learning (EDTL) for tables."""

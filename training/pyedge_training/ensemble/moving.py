@@ -1,0 +1,104 @@
+"""Moving an ensemble: its two baselines, and whether the source helped."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pyedge.arrays import Floats
+from pyedge.graph import MEMBERS, OUTPUT, SCALED, Graph, Member, named
+from pyedge.model import Base, Model
+from pyedge.recalibration.blend import combined
+from pyedge.recalibration.report import Report
+from pyedge.samples import Samples
+from pyedge_export.compiling import compile_base
+from pyedge_export.freezing import frozen_float_base
+from pyedge_training.descent import seeded
+from pyedge_training.ensemble.network import Networks, tuned_layers
+from pyedge_training.ensemble.settings import HIDDEN_LAYERS
+
+Transfer = Callable[..., tuple[Model, Report]]  # from a model, samples and `strategy`
+
+_DIRECT_MEMBERS = 3
+_HOPED_ERROR = 0.1  # of a target's spread
+_LEVEL = 1.05  # errors within this factor count as equal
+
+
+def move_ensemble(
+    model: Model, target: Samples, strategy: str, seed: int, transfer: Transfer
+) -> tuple[Model, Report]:
+    """Where networks that start afresh do about as well, they join the ensemble."""
+    base = frozen_float_base(model)
+    networks = [member for member in base.graph.members if member.has_adapter]
+    linear = [member for member in base.graph.members if member.is_linear]
+
+    def attempt(kept: Sequence[Member], fresh: int) -> tuple[Model, Report]:
+        start = _with_members(base, kept, fresh, seed)
+        if fresh:  # the source's error, which sets the pace, says nothing of what these can reach
+            hoped = np.minimum(model.rmse, _HOPED_ERROR * base.summaries["target.spread"])
+            start = replace(start, summaries={**start.summaries, **named("target", rmse=hoped)})
+        return transfer(Model(compile_base(start, target.inputs[target.complete])), target)
+
+    if strategy in ("single", "direct"):
+        tuned_whole = [m for m in networks if all(op.attributes["trainable"] for op in m.head)]
+        moved, report = attempt(tuned_whole[:1], 0) if strategy == "single" else attempt([], 1)
+        # Untrained weights are no model to fall back on.
+        return (moved if report.accepted or strategy == "single" else model), report
+    moved, report = transfer(model, target, strategy=strategy)
+    if strategy != "6" or np.isnan(_errors(report)).all():
+        return moved, report
+    direct = attempt([], _DIRECT_MEMBERS)[1].targets.values()
+    alone = np.array([change.after for change in direct], float)
+    notes = [
+        f"{name}: {_in_words(ours / theirs)}: RMSE {ours:.4g} with it, {theirs:.4g} without."
+        for name, ours, theirs in zip(report.targets, _errors(report), alone, strict=True)
+        if np.isfinite(ours + theirs)
+    ]
+    if (alone < _errors(report)).any():
+        inherited = [member for member in networks if member.family != "direct"]
+        both, second = attempt([*inherited, *linear], _DIRECT_MEMBERS)
+        if second.accepted and np.nanmean(np.log(_errors(second) / _errors(report))) < -0.01:
+            moved, report = both, second
+            notes.append("Networks that learned from the new rows alone have joined the others.")
+    return moved, replace(report, notes=(*report.notes, *notes))
+
+
+def _errors(report: Report) -> Floats:
+    """Held out, of the model that the report is about."""
+    changes = report.targets.values()
+    return np.array([c.after if c.changed else c.before for c in changes], float)
+
+
+def _in_words(ratio: float) -> str:
+    if ratio < 1 / _LEVEL:
+        return "the source helped"
+    return "the source did harm" if ratio > _LEVEL else "the source made little difference"
+
+
+def _with_members(base: Base, kept: Sequence[Member], fresh: int, seed: int) -> Base:
+    """Those members and `fresh` untrained ones, in equal shares. One member gets no stack."""
+    graph, targets = base.graph, len(base.schema.targets)
+    first = next(member for member in graph.members if member.has_adapter).head[1]
+    body = graph.toward(SCALED, *(member.output for member in kept))
+    outputs = [member.output for member in kept]
+    with seeded(seed):
+        width = len(graph.tensor(first.name, "bias"))
+        untrained = Networks(fresh, graph.shape(SCALED)[0], width, [1.0] * targets)
+    for index in range(fresh):
+        tuned = tuned_layers(HIDDEN_LAYERS, "one-layer")
+        body = untrained.member(body, f"direct{index + 1}", index, tuned)
+        outputs.append(body.ops[-1].name)
+    names = {op.name for op in graph.ops if op.slot == "qualify"}
+    body = body.then("concat", MEMBERS, "combine", outputs)
+    body = Graph(
+        (
+            *body.ops,
+            graph.op(OUTPUT).with_attributes(stacked=int(len(outputs) > 1)),
+            *(op for op in graph.ops if op.name in names),
+        ),
+        {**body.tensors, **{k: v for k, v in graph.tensors.items() if k.split(".")[0] in names}},
+    )
+    unknown = np.full((len(outputs), 0, targets), np.nan)
+    shares = np.full((len(outputs), targets), 1 / len(outputs))
+    tensors = combined(unknown, unknown[0], shares, body, base.summaries)[0]
+    return replace(base, graph=body.with_tensors(tensors))

@@ -1,0 +1,52 @@
+"""Transfer to a line whose columns may differ: the adapter first, and then a strategy."""
+
+from dataclasses import replace
+from functools import partial
+
+from pyedge.model import Model
+from pyedge.optimisation.space import known_range
+from pyedge.recalibration.report import Report
+from pyedge.samples import Samples
+from pyedge_export.compiling import GATE_ROWS, compile_base
+from pyedge_export.freezing import frozen_float_base
+from pyedge_training.adapter import adapted
+from pyedge_training.ensemble.moving import move_ensemble
+from pyedge_training.search import Search
+from pyedge_training.transfer import transfer
+
+
+def move(
+    model: Model,
+    target: Samples,
+    source: Samples | None = None,
+    strategy: str = "6",
+    seed: int = 0,
+    progress: bool = False,
+    search: Search | None = None,
+    whole_batch: bool = False,
+) -> tuple[Model, Report]:
+    """As `transfer`, but `target` may have other inputs than the model. The result takes those."""
+    frozen = frozen_float_base(model)
+    base, notes = adapted(frozen, target, source)
+    if base is not frozen:
+        rows = target.windowed(GATE_ROWS)
+        base = replace(base, history=(*base.history, *notes))
+        model, source = Model(compile_base(base, rows.inputs[rows.complete])), None
+    tune = partial(
+        transfer,
+        source=source,
+        seed=seed,
+        progress=progress,
+        search=search,
+        whole_batch=whole_batch,
+    )
+    if any(member.has_adapter for member in model.graph.members):
+        moved, report = move_ensemble(model, target, str(strategy).lower(), seed, tune)
+    else:
+        moved, report = tune(model, target, strategy=strategy)
+    if report.accepted and "known.low" in moved.summaries:
+        wider = known_range(target.inputs[target.complete], moved.summaries)
+        moved = Model(replace(moved.base, summaries={**moved.summaries, **wider}))
+    if base is not frozen and not report.accepted:
+        report = replace(report, verdict=f"Only the inputs were adapted. {report.verdict}")
+    return moved, replace(report, notes=(*notes, *report.notes))
