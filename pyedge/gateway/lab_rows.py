@@ -1,0 +1,94 @@
+"""Stored readings and lab values as rows for a model, which may be a later one than theirs."""
+
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyedge.arrays import Floats, Names
+from pyedge.errors import InputError
+from pyedge.gateway.clock import stamp
+from pyedge.gateway.results import Layout, Row, packed
+from pyedge.gateway.store.labs import Lab, Match
+from pyedge.metrics import mean_error, rmse
+from pyedge.names import name_key
+from pyedge.resampling import resample
+from pyedge.schema import Schema
+from pyedge.sensor import Sensor
+
+
+@dataclass(frozen=True, eq=False)
+class LabRows:
+    """What `Sensor.recalibrate` takes."""
+
+    labs: tuple[int, ...]  # the lab values that these rows hold
+    inputs: Floats
+    labels: Floats
+    roles: dict[str, Any]  # ids, or time and batch
+
+
+def inputs_for(schema: Schema, layout: Layout, rows: Row) -> Floats | None:
+    """None if the model needs an input or a wavelength that these rows lack."""
+    if layout.inputs == schema.inputs:
+        return schema.align(rows)
+    places = {name_key(name): place for place, name in enumerate(layout.inputs)}
+    with suppress(KeyError, IndexError, InputError):
+        parts = [rows[:, [places[name_key(name)] for name in schema.inputs[len(schema.axis) :]]]]
+        if schema.axis:
+            spectra = rows[:, : len(layout.axis)].astype(np.float32)
+            parts.insert(0, resample(spectra, np.array(layout.axis), np.array(schema.axis), "it"))
+        return schema.align(np.hstack(parts))
+    return None
+
+
+def lab_rows(schema: Schema, labs: Sequence[Lab], time_unit: float) -> LabRows | None:
+    """None if no lab value suits this model. For a series, the windows are merged by time."""
+    used, rows, results = [], dict[Any, Floats](), dict[Any, list[list[float]]]()
+    for lab in labs:
+        by_key = {name_key(name): value for name, value in lab.values.items()}
+        labels = [by_key.get(name_key(target), np.nan) for target in schema.targets]
+        if (match := lab.match) is None or np.isnan(labels).all():
+            continue
+        if (inputs := inputs_for(schema, match.layout, match.rows)) is None:
+            continue
+        used.append(lab.id)
+        if schema.timing:
+            keys: list[Any] = [(time, match.batch or "") for time in match.times.tolist()]
+        else:
+            keys = [(match.time, _sample_id(match), row) for row in range(len(inputs))]
+        rows |= zip(keys, inputs, strict=True)
+        for key in keys[-1:] if schema.timing else keys:
+            results.setdefault(key, []).append(labels)
+    if not used:
+        return None
+    order = sorted(rows)
+    y = np.full((len(order), len(schema.targets)), np.nan)
+    for place, key in enumerate(order):
+        if key in results:  # analyses of one sample are averaged
+            found = np.array(results[key])
+            y[place] = np.where(np.isnan(found).all(axis=0), np.nan, mean_error(found))
+    if schema.timing is None:
+        roles: dict[str, Any] = {"ids": [key[1] for key in order]}
+    else:
+        batches: Names = np.array([key[1] for key in order], object)
+        times = np.array([key[0] for key in order]) / time_unit
+        roles = {"time": times, "batch": batches if schema.batch else None}
+    return LabRows(tuple(used), np.array([rows[key] for key in order]), y, roles)
+
+
+def lab_rmse(sensor: Sensor, labs: Sequence[Lab], time_unit: float) -> dict[str, float | None]:
+    """A model's own error on these lab values, with no feedback."""
+    if (rows := lab_rows(sensor.model.schema, labs, time_unit)) is None:
+        return {}
+    errors = rmse(sensor.predict(rows.inputs, **rows.roles) - rows.labels).tolist()
+    return {t: e if e == e else None for t, e in zip(sensor.targets, errors, strict=True)}
+
+
+def _sample_id(match: Match) -> str:
+    """One file's scans share a time, so the id also has a mark of the inputs."""
+    content = packed(match.rows)
+    mark = zlib.crc32(content.encode() if isinstance(content, str) else content)
+    return f"of {stamp(match.time)} ({mark:08x})"

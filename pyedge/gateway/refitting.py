@@ -1,0 +1,51 @@
+"""One recalibration, as the worker process runs it."""
+
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+from pyedge.gateway.calibrating import Attempt, opened
+from pyedge.gateway.config_file import ConfigFile
+from pyedge.gateway.lab_rows import lab_rows
+from pyedge.gateway.store import Store
+from pyedge.ledger import MAX_LABELLED
+from pyedge.model_file import pack
+
+_MOST_LABS = 2000
+_TAINTED = "The calibration in use was fitted to a lab value that was since corrected or withdrawn."
+
+
+def refit(config: ConfigFile, name: str) -> Attempt:
+    """From the calibration in use and all lab values, or, if one of its own was withdrawn, from
+    the model file as it was installed."""
+    with closing(Store(config)) as store:
+        table = store.calibrations
+        standing, current = table.standing(name), table.current(name)
+        assert standing is not None
+        labs = store.labs.usable(name, _MOST_LABS)
+        is_tainted = not store.labs.retired(name).isdisjoint(current.labs)
+        content, installed = table.content(current.id), table.content(current.model)
+    sensor = opened(content, f"calibration {current.id}")
+    if is_tainted or len(sensor.model.calibration.ledger or ()) + len(labs) > MAX_LABELLED:
+        sensor = opened(installed, f"calibration {current.model}")
+    rows = lab_rows(sensor.model.schema, labs, config.settings.sensors[name].time_unit or 1.0)
+    report: dict[str, Any] = {
+        "verdict": "No lab value suits this model.",
+        "targets": {},
+        "notes": [],
+    }
+    proposal = None
+    if rows:
+        result = sensor.recalibrate(rows.inputs, rows.labels, **rows.roles)
+        report = asdict(result.report)
+        proposal = pack(result.sensor.model) if result.accepted else None
+    if is_tainted:
+        report["notes"] = [f"{_TAINTED} The comparison is with the model file.", *report["notes"]]
+        if proposal is None:
+            report |= {
+                "verdict": f"{_TAINTED} Go back to the model file.",
+                "targets": {},
+                "notes": [],
+            }
+            return Attempt(current, standing.changes, (), report, installed)
+    return Attempt(current, standing.changes, rows.labs if rows else (), report, proposal)

@@ -1,0 +1,335 @@
+"""The gateway: its sensors, links and store, and the tasks that keep them going."""
+
+import asyncio
+import fcntl
+import gc
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from pyedge.errors import InputError
+from pyedge.gateway.calibrating import GATEWAY, Attempt, Calibrator, model_bytes
+from pyedge.gateway.channel import Channel
+from pyedge.gateway.clock import Clock, span
+from pyedge.gateway.config_file import ConfigFile
+from pyedge.gateway.inputs import Inputs
+from pyedge.gateway.lab_entry import LabDesk
+from pyedge.gateway.links.opening import make_links
+from pyedge.gateway.logs import log, notify, warn
+from pyedge.gateway.preparing import Prepared, prepare
+from pyedge.gateway.refitting import refit
+from pyedge.gateway.results import Result
+from pyedge.gateway.rounds import make_rounds
+from pyedge.gateway.store import Store, StoreError
+from pyedge.gateway.wiring import Wiring, check_addresses
+from pyedge.gateway.worker import Worker
+
+if TYPE_CHECKING:
+    from pyedge.gateway.links.mqtt import Broker
+
+Answer = TypeVar("Answer")
+Task = Callable[[], Coroutine[Any, Any, None]]
+
+_TICK = 0.5
+_LARGE_STEP = 60.0  # of the clock; a smaller one is within what a lab's times are good for
+
+
+class Gateway:
+    """Make and use it inside one event loop. Its coroutines raise InputError and change nothing,
+    or return once the change is on the disk and in use."""
+
+    def __init__(self, config: ConfigFile, clock: Clock | None = None) -> None:
+        self.config, self.clock = config, clock or Clock()
+        settings = config.settings
+        wirings = {name: Wiring.of(config, name) for name in settings.sensors}
+        check_addresses(config, wirings)
+        self.problems: dict[str, str] = {}  # of the whole gateway, by their source
+        self.recalibrating: str | None = None
+        self.recalibrations = 0
+        self._files: dict[str, Any] = {}  # the stamp of each model file when it was last read
+        self._followed: dict[str, tuple[int, int]] = {}
+        self._following = asyncio.Lock()
+        self._unmatched: set[str] = set(settings.sensors)
+        self._clock_step = 0.0  # that is not yet on record
+        self._worker = Worker(niceness=10, linger=30, limit=3600)
+        with ExitStack() as opened:
+            self.store = opened.enter_context(closing(Store(config, self.clock.wall)))
+            opened.enter_context(_alone(config.store_path))
+            self.links = make_links(config, wirings)
+            self.calibrator = Calibrator(config, self.store)
+            self.desk = LabDesk(self.store, settings.zone)
+            if (last := self.store.readings.last_time()) and last > self.clock.wall() + _LARGE_STEP:
+                self._clock_step = self.clock.wall() - last
+                with self._noting("store"):
+                    self._record_clock_step()
+            self.channels: dict[str, Channel] = {}
+            for name, wiring in wirings.items():
+                self.channels[name] = self._start(name, wiring)
+            self.close = opened.pop_all().close
+        self.rounds = make_rounds(self.channels.values(), self.links, self.clock)
+        self.broker = cast("Broker | None", self.links.get("mqtt"))
+        if self.broker:
+            self.broker.store = self.store
+
+    async def run(self, stop: asyncio.Event, *others: Task) -> None:
+        """Until `stop` is set or a task fails. Either way, every output is left bad."""
+        links = [asyncio.create_task(link.run()) for link in self.links.values()]
+        tasks = [asyncio.create_task(task()) for task in (*others, stop.wait)]
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2):
+                    await asyncio.gather(*(link.tried.wait() for link in self.links.values()))
+            own = self._keep_house, self._write_readings, self._watch_models, self._recalibrate
+            tasks += [asyncio.create_task(task()) for task in (*own, *(r.run for r in self.rounds))]
+            gc.freeze()  # a full collection would otherwise take longer than a cycle may
+            notify("READY=1")
+            log("started", sensors=len(self.channels), store=self.store.path)
+            done, _ = await asyncio.wait([*links, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            notify("STOPPING=1")
+            await _cancel(tasks)
+            for channel in self.channels.values():
+                channel.stop("the gateway has stopped")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*(r.send() for r in self.rounds)), 3)
+                await asyncio.sleep(0.05)  # for the broker's acknowledgements
+            await _cancel(links)
+            await self._worker.stop()
+            await self._flush()
+            self.close()
+            log("stopped")
+
+    async def install(self, name: str, content: bytes, who: str, why: str) -> int:
+        """Use a new model file, keeping the lab values. Gives its calibration's number."""
+        return await self.change(self.calibrator.install, name, content, who, why, "the new model")
+
+    async def rollback(self, name: str, who: str, why: str, to: int | None = None) -> int:
+        return await self.change(self.calibrator.rollback, name, who, why, to)
+
+    async def change(self, action: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Run a method of `calibrator` or `desk` off the loop, and put its change to use."""
+        answer = await asyncio.to_thread(action, *arguments)
+        with self._noting("store"):
+            await self._follow_store()
+        return answer
+
+    async def take(self, channel: Channel, inputs: Inputs, at: float | None = None) -> Result:
+        """A reading that was sent. `at` is its own time, if it has one."""
+        now, steady = self.clock.wall(), self.clock.steady()
+        age = 0.0 if at is None else max(0.0, now - at)
+        result = channel.take(inputs, now - age, steady - age)
+        channel.expire(steady)
+        self._unmatched.add(channel.name)
+        if channel.latest is result:
+            await next(r for r in self.rounds if channel in r.channels).send()
+        return result
+
+    def await_readings(self, name: str) -> None:
+        """Have the sensor's unmatched lab values tried again."""
+        self._unmatched.add(name)
+
+    @property
+    def is_stuck(self) -> bool:
+        return any(time.monotonic() - r.ran_at > 5 * r.period + 10 for r in self.rounds)
+
+    def _start(self, name: str, wiring: Wiring) -> Channel:
+        settings, table, refusal = self.config.settings, self.store.calibrations, ""
+        try:
+            self._take_file(name)
+        except InputError as error:
+            if table.standing(name) is None:
+                raise self.config.placed(("sensors", name, "model"), error) from error
+            refusal = self._refuse_file(name, error)
+        standing = table.standing(name)
+        assert standing is not None
+        self._followed[name] = standing.calibration, standing.changes
+        prepared = self._prepared(name, standing.calibration)
+        self.calibrator.periods[name] = prepared.fit.period
+        channel = Channel(
+            name, settings.sensors[name], settings.store, wiring, prepared, self.store, self.clock
+        )
+        channel.names_samples = any(r.sample for r in self.store.readings.latest(name, 8))
+        channel.problems |= {"model": refusal} if refusal else {}
+        return channel
+
+    def _prepared(self, name: str, number: int) -> Prepared:
+        channel = self.channels.get(name)
+        is_same = channel and channel.calibration == number
+        model = (
+            (channel.sensor, channel.fit)
+            if channel and is_same
+            else self.calibrator.load(name, number)
+        )
+        return prepare(name, number, *model, self.store, self.clock)
+
+    def _take_file(self, name: str) -> None:
+        path = self.config.settings.sensors[name].model
+        stamp = self._files[name] = _stamp(path)
+        try:
+            self.calibrator.take_file(name, model_bytes(path))
+        except StoreError:
+            self._files[name] = None, stamp  # so that it is tried again
+            raise
+
+    def _refuse_file(self, name: str, error: InputError) -> str:
+        warn("model file refused", sensor=name, problem=str(error))
+        with suppress(StoreError):
+            last = self.store.trail(name, 1)
+            if not (last and last[0]["why"] == str(error)):
+                self.store.audit(name, GATEWAY, "model refused", str(error))
+        return f"the model file was refused, and the last good one runs on: {error}"
+
+    async def _follow_store(self) -> None:
+        async with self._following:
+            standings = await asyncio.to_thread(self.store.calibrations.standings)
+            for name, channel in self.channels.items():
+                state = standings[name].calibration, standings[name].changes
+                is_new = state[0] != channel.calibration
+                if state == self._followed[name]:
+                    continue
+                try:
+                    channel.adopt(await asyncio.to_thread(self._prepared, name, state[0]))
+                    channel.problems.pop("calibration", None)
+                    if is_new:
+                        log("calibration in use", sensor=name, calibration=state[0])
+                except StoreError:
+                    raise
+                except InputError as error:
+                    channel.problems["calibration"] = f"{state[0]} cannot be used: {error}"
+                self._followed[name] = state
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            if not self.is_stuck:
+                notify("WATCHDOG=1")
+            self._clock_step += self.clock.step()
+            with self._noting("store"):
+                if self._clock_step:
+                    await asyncio.to_thread(self._record_clock_step)
+                await self._follow_store()
+                while self._unmatched:
+                    channel = self.channels[self._unmatched.pop()]
+                    await asyncio.to_thread(self.desk.match_late, channel)
+            fresh = [
+                (c.input_watch, rows)
+                for c in self.channels.values()
+                if (rows := c.take_unwatched())
+            ]
+            for watch, rows in fresh:
+                await asyncio.to_thread(watch.add_readings, np.array(rows))
+
+    def _record_clock_step(self) -> None:
+        step = self._clock_step
+        why = f"the clock was set {'forward' if step > 0 else 'back'} by {span(abs(step))}"
+        self.desk.doubts_clock = abs(step) > _LARGE_STEP
+        with self.store.writing():
+            if self.desk.doubts_clock:
+                self.store.readings.distrust_times()
+            self.store.audit(None, GATEWAY, "clock set", why, seconds=step)
+        self._clock_step, self.desk.doubts_clock = 0.0, False
+        warn("clock set", seconds=step)
+
+    async def _write_readings(self) -> None:
+        every, written = self.config.settings.store.write_every, time.monotonic()
+        while True:
+            await asyncio.sleep(min(_TICK, every))
+            if time.monotonic() > written + every or self.store.readings.is_crowded:
+                written = time.monotonic()
+                await self._flush()
+
+    async def _flush(self) -> None:
+        if self.store.readings.waiting:
+            with self._noting("readings"):
+                await asyncio.to_thread(self.store.readings.flush)
+        if self.broker:
+            with self._noting("outbox"):
+                await self.broker.keep_unsent()
+
+    async def _watch_models(self) -> None:
+        paths = {name: channel.settings.model for name, channel in self.channels.items()}
+        before: dict[Path, Any] = {}
+        while True:
+            await asyncio.sleep(2 * _TICK)
+            stamps = await asyncio.to_thread(lambda: {p: _stamp(p) for p in set(paths.values())})
+            for name, path in paths.items():
+                # Not while it is still being copied.
+                if self._files[name] != stamps[path] == before.get(path) and stamps[path]:
+                    problems = self.channels[name].problems
+                    try:
+                        await self.change(self._take_file, name)
+                        problems.pop("model", None)
+                    except InputError as error:
+                        problems["model"] = await asyncio.to_thread(self._refuse_file, name, error)
+            before = stamps
+
+    async def _recalibrate(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            with self._noting("recalibration"):
+                standings = await asyncio.to_thread(self.store.calibrations.standings)
+                for name, channel in self.channels.items():
+                    is_due = standings[name].changes != standings[name].tried
+                    if is_due and channel.settings.recalibration != "off":
+                        await self._recalibrate_one(name, standings[name].changes)
+            if "recalibration" in self.problems:
+                await asyncio.sleep(10)
+
+    async def _recalibrate_one(self, name: str, changes: int) -> None:
+        self.recalibrating = name
+        try:
+            current = await asyncio.to_thread(self.store.calibrations.current, name)
+            try:
+                attempt = await self._worker.call(refit, self.config, name)
+                await self.change(self.calibrator.settle, name, attempt)
+            except StoreError:
+                raise
+            except InputError as error:
+                report = {"verdict": f"Not recalibrated: {error}", "targets": {}, "notes": []}
+                attempt = Attempt(current, changes, (), report, None)
+                await self.change(self.calibrator.settle, name, attempt)
+            self.recalibrations += 1
+            log("recalibration ran", sensor=name, verdict=attempt.report["verdict"])
+        finally:
+            self.recalibrating = None
+
+    @contextmanager
+    def _noting(self, source: str) -> Iterator[None]:
+        """A store that fails must not stop the sensors."""
+        try:
+            yield
+            self.problems.pop(source, None)
+        except StoreError as error:
+            if source not in self.problems:
+                warn("store failed", problem=str(error))
+            self.problems[source] = str(error)
+
+
+@contextmanager
+def _alone(store: Path) -> Iterator[None]:
+    """Two services would write over each other's outputs."""
+    with store.with_suffix(".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(f"another gateway is using {store}. Stop it first.") from error
+        yield
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        facts = path.stat()
+        return facts.st_ino, facts.st_size, facts.st_ctime_ns
+    return None
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    """Again and again, since a library may swallow a cancellation."""
+    while pending := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(pending, timeout=2)
