@@ -14,9 +14,10 @@ from pyedge.model_file import pack
 from pyedge.recalibration.policy import refit_ledger
 from pyedge.weights import int8_layers
 from pyedge_export.compiling import at_precision, float_weights, gate_base
+from pyedge_export.devices import Device
 from pyedge_export.freezing import frozen_float_base
 from pyedge_export.report.pages import export_page
-from pyedge_export.writers import BUILDERS, write_standalone
+from pyedge_export.writers import formats_of, write_standalone
 
 PRECISIONS = ("auto", "int8", "float")
 
@@ -34,6 +35,7 @@ def export(
     precision: str = "auto",
     data: Floats | None = None,
     keep_ledger: bool = False,
+    device: Device | None = None,
 ) -> Export:
     """Write model.pyedge, model.onnx, model.tflite and report.html.
 
@@ -50,17 +52,22 @@ def export(
     result = Model(at_precision(replace(frozen, gates=kept), gate))
     if keep_ledger and model.calibration.ledger is not None:
         result = _with_ledger(model, kept, gate)
+    if device is not None:
+        result = device.fitted(result)
 
     schema = result.schema
     description = json.dumps({"inputs": schema.inputs, "targets": schema.targets})
     files = {"model.pyedge": pack(result)}
     files |= {
-        f"model.{name}": write_standalone(result.graph, name, description) for name in BUILDERS
+        f"model.{name}": write_standalone(result.graph, name, description)
+        for name in formats_of(result.graph)
     }
     sizes = {name: len(content) for name, content in files.items()}
     files["report.html"] = export_page(result, gate, files).encode()
     for name, content in files.items():
         write_bytes(Path(folder) / name, content)
+    if "model.tflite" not in files:  # an earlier model's would pass for this one's
+        (Path(folder) / "model.tflite").unlink(missing_ok=True)
     return Export(result, gate, sizes)
 
 

@@ -11,7 +11,7 @@ from pyedge.metrics import rmse
 from pyedge.model import Gate
 from pyedge.runtimes import RUNNERS
 from pyedge.weights import with_precision
-from pyedge_export.writers import standalone_inputs, write_standalone
+from pyedge_export.writers import formats_of, standalone_inputs, write_standalone
 
 # Independent errors add in squares, so a difference of 20% of the RMSE adds 2% to it.
 LIMIT = 0.2
@@ -38,8 +38,8 @@ class Validation:
     def measure(self, int8_layers: tuple[str, ...], native_only: bool = False) -> Gate:
         graph = with_precision(self.graph, int8_layers)
         results = {"native": graph.evaluate(self.inputs)}
-        for name, make_runner in () if native_only else RUNNERS.items():
-            results[name] = make_runner(write_standalone(graph, name))(
+        for name in () if native_only else formats_of(graph):
+            results[name] = RUNNERS[name](write_standalone(graph, name))(
                 *standalone_inputs(graph, self.inputs)
             )
         differences = {

@@ -10,6 +10,7 @@ import jinja2
 
 from pyedge.description import inputs_in_words, layers, with_unit
 from pyedge.evaluation import Evaluation
+from pyedge.foreign import foreign_op
 from pyedge.graph import OUTPUT
 from pyedge.kernels import instruction_set
 from pyedge.known_answers import synthetic_inputs
@@ -19,7 +20,7 @@ from pyedge.series.replay import Replay
 from pyedge.tables import Grid, gate_grid, latency_grid, layer_grid, score_grid
 from pyedge.timing import Latency, in_turn, time_calls
 from pyedge_export.report.plots import batch_figure, data_address, parity_figure, trend_figure
-from pyedge_export.writers import standalone_inputs
+from pyedge_export.writers import formats_of, standalone_inputs
 
 _RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
 
@@ -35,9 +36,11 @@ class Section:
 def export_page(model: Model, gate: Gate, contents: Mapping[str, bytes]) -> str:
     rows = list(synthetic_inputs(model.graph, 32)[:, None])
     calls = {"model.pyedge, native engine": in_turn(model.graph.program([OUTPUT]).try_one, rows)}
+    if foreign_op(model.graph):  # the native engine cannot run it alone
+        calls.clear()
     feeds = [standalone_inputs(model.graph, row) for row in rows]
-    for name, make_runner in RUNNERS.items():
-        run = starmap(make_runner(contents[f"model.{name}"]), cycle(feeds))
+    for name in formats_of(model.graph):
+        run = starmap(RUNNERS[name](contents[f"model.{name}"]), cycle(feeds))
         calls[f"model.{name}, {_RUNTIMES[name]}"] = partial(next, run)
     sizes = Grid(("File", "Size, kB"), [(n, f"{len(c) / 1e3:,.0f}") for n, c in contents.items()])
     gate_text = (
