@@ -1,0 +1,1 @@
+"""Many devices: signed models, updates over MQTT, and one model moved to many instruments."""

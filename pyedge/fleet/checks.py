@@ -1,0 +1,94 @@
+"""Whether a new model is fit for this device, judged beside the one that it would replace.
+
+A fault in the plant upsets both models, and so never counts against the new one.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pyedge.gateway.calibrating import opened
+from pyedge.gateway.config_file import ConfigFile
+from pyedge.gateway.lab_rows import inputs_for, lab_rmse, lab_rows
+from pyedge.gateway.results import Result
+from pyedge.gateway.store import Store
+from pyedge.gateway.store.labs import Lab
+from pyedge.graph import OUTPUT, QUALIFIED
+from pyedge.model_file import pack
+from pyedge.readings import Readings
+from pyedge.sensor import Sensor
+
+MIN_READINGS, MOST_READINGS = 3, 200
+_MIN_LABS, _JUDGED_LABS, _FITTED_LABS = 3, 30, 2000
+_MORE_DOUBTED = 0.5  # of the readings
+_MORE_ERROR = 1.5
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A new model, recalibrated on this device's lab values."""
+
+    content: bytes
+    labs: tuple[int, ...]
+    report: dict[str, Any]
+
+
+def refit_new_model(config: ConfigFile, name: str, content: bytes) -> Refit | None:
+    """None if its own calibration is as good. It runs in a worker process."""
+    with closing(Store(config)) as store:
+        labs = store.labs.usable(name, _FITTED_LABS)
+    sensor = opened(content, "the new model")
+    rows = lab_rows(sensor.model.schema, labs, config.settings.sensors[name].time_unit or 1.0)
+    if rows is None:
+        return None
+    result = sensor.recalibrate(rows.inputs, rows.labels, **rows.roles)
+    if not result.accepted:
+        return None
+    return Refit(pack(result.sensor.model), rows.labs, asdict(result.report))
+
+
+def fault_on_readings(new: Sensor, old: Sensor, results: Sequence[Result]) -> str:
+    doubted = [_doubted(sensor, results) for sensor in (new, old)]
+    if min(map(len, doubted)) < MIN_READINGS:
+        return ""
+    shares = [np.mean([bool(reason) for reason in reasons]) for reasons in doubted]
+    if shares[0] - shares[1] <= _MORE_DOUBTED:
+        return ""
+    return (
+        f"it doubts {shares[0]:.0%} of this device's readings, and the old model {shares[1]:.0%}: "
+        f"{next(filter(None, doubted[0]))}"
+    )
+
+
+def fault_on_labs(new: Sensor, old: Sensor, store: Store, name: str, time_unit: float) -> str:
+    labs = store.labs.usable(name, _JUDGED_LABS)
+    before = _errors(old, labs, time_unit, True)
+    for target, error in _errors(new, labs, time_unit, bool(new.model.calibration.tensors)).items():
+        count = sum(target in lab.values for lab in labs)
+        if count >= _MIN_LABS and error > _MORE_ERROR * before.get(target, np.inf):
+            return (
+                f"its RMSE for {target} on this device's {count} latest lab values is {error:.4g}, "
+                f"against the old model's {before[target]:.4g}"
+            )
+    return ""
+
+
+def _errors(sensor: Sensor, labs: list[Lab], time_unit: float, is_fitted: bool) -> dict[str, float]:
+    """Lab values flatter a calibration that is fitted to them, so its stated error is a floor."""
+    floors = dict(zip(sensor.targets, sensor.model.rmse * is_fitted, strict=True))
+    found = lab_rmse(sensor, labs, time_unit)
+    return {t: max(error, float(floors[t])) for t, error in found.items() if error is not None}
+
+
+def _doubted(sensor: Sensor, results: Sequence[Result]) -> list[str]:
+    """For each reading that the model can take, why it is not good. A window holds it steady."""
+    schema = sensor.model.schema
+    rows = [inputs_for(schema, r.layout, r.row[None]) for r in results if r.row is not None]
+    if not (known := [row for row in rows if row is not None]):
+        return []
+    windows = np.tile(np.vstack(known), schema.width // len(schema.inputs))
+    (values, qualified), faults = sensor.model.graph.program([OUTPUT, QUALIFIED]).run([windows])
+    return list(Readings.from_engine(values, qualified, faults, schema.inputs).reason)
