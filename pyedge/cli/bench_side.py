@@ -19,6 +19,14 @@ from pyedge.cli.arguments import (
     WholeBatch,
     check_output,
 )
+from pyedge.cli.own_network import (
+    DeviceProfile,
+    Exportable,
+    OwnInputs,
+    OwnRange,
+    OwnTargets,
+    model_to_export,
+)
 from pyedge.cli.reading import with_read_options
 from pyedge.cli.showing import show_grid, show_notes
 from pyedge.errors import InputError
@@ -204,32 +212,41 @@ def transfer(
 
 @with_read_options
 def export(
-    model: ModelPath,
+    model: Exportable,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
     reading: ReadOptions,
+    device: DeviceProfile = None,
     precision: Annotated[str, typer.Option(help="auto, int8 or float.")] = "auto",
     data: Annotated[Path | None, typer.Option(help="Rows on which to run the gate again.")] = None,
     keep_ledger: Annotated[
         bool, typer.Option("--keep-ledger", help="Include the device's own lab samples.")
     ] = False,
+    targets: OwnTargets = None,
+    inputs: OwnInputs = None,
+    wavelengths: OwnRange = None,
 ) -> None:
     """Write model.pyedge, model.onnx, model.tflite and report.html for a device."""
     from pyedge.cli.loading import read_for, samples_of
     from pyedge.tables import gate_grid
     from pyedge_export.compiling import GATE_ROWS
+    from pyedge_export.devices import read_profile
     from pyedge_export.export import export as export_model
 
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Name a folder to write to.")
     check_output(output / "model.pyedge", model)
-    loaded = pyedge.load(model).model
+    check_output(output / "model.onnx", model)
+    profile = None if device is None else read_profile(device)
+    loaded = model_to_export(model, data, reading, targets, inputs, wavelengths)
     rows = None
     if data:
         table = read_for(loaded.schema, [data], reading)
         rows = samples_of(table, loaded.schema, False).windowed(GATE_ROWS).inputs
-    result = export_model(loaded, output, precision, rows, keep_ledger)
+    result = export_model(loaded, output, precision, rows, keep_ledger, profile)
     print(f"Layers in int8: {', '.join(result.gate.int8_layers) or 'none'}.")
     print(f"The accuracy gate passed on {result.gate.rows} rows (RMS difference from float):")
     show_grid(gate_grid(result.model, result.gate))
+    if profile:
+        print(profile.in_words(result.model))
     sizes = ", ".join(f"{name} ({size / 1e3:,.0f} kB)" for name, size in result.sizes.items())
     print(f"Wrote {sizes} and report.html to {output}.")

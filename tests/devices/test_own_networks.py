@@ -1,0 +1,177 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import pyedge
+import simulated
+from pyedge.runtimes import tflite_runner
+from pyedge_training import NetworkRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+POINTS = len(simulated.AXIS)
+TARGETS = ["--target", "sugar", "--target", "water"]
+
+
+class Scaled(nn.Module):
+    """As people write them: scaling on both sides, and a view that asks for the row count."""
+
+    def __init__(self, *layers, channel=True):
+        super().__init__()
+        x, y = map(torch.tensor, simulated.spectra(200, 0))
+        self.body, self.channel = nn.Sequential(*layers), channel
+        self.register_buffer("centre", x.mean(0))
+        self.register_buffer("mean", y.mean(0).float())
+        with torch.no_grad():
+            for _ in range(3):  # gives batch norms statistics of their own
+                features = self.features(x)
+            features = self.eval().features(x)
+        self.last = nn.Linear(features.shape[1], 2)
+        centred = (features - features.mean(0)).double()
+        gram = centred.T @ centred
+        ridge = gram + 1e-5 * gram.trace() * torch.eye(len(gram))
+        weight = torch.linalg.solve(ridge, centred.T @ (y - y.mean(0)) / 5).float()
+        self.last.weight.data, self.last.bias.data = weight.T.clone(), -features.mean(0) @ weight
+
+    def features(self, x):
+        x = (x - self.centre) / 0.2
+        x = self.body(x.unsqueeze(1) if self.channel else x)
+        return x.view(x.size(0), -1)
+
+    def forward(self, x):
+        return self.last(self.features(x)) * 5 + self.mean
+
+
+class Skip(nn.Conv1d):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def pooled():
+    conv = nn.Conv1d(1, 6, 7)
+    return Scaled(conv, nn.ReLU(), nn.MaxPool1d(4), nn.Flatten(), nn.Linear(168, 24), nn.ReLU())
+
+
+NATIVE = {
+    "linear": lambda: Scaled(channel=False),
+    "dense": lambda: Scaled(
+        *(nn.Linear(POINTS, 30), nn.BatchNorm1d(30), nn.Tanh(), nn.Dropout()),
+        *(nn.Linear(30, 20, bias=False), nn.LeakyReLU(), nn.BatchNorm1d(20)),
+        channel=False,
+    ),
+    "padded": lambda: Scaled(
+        *(nn.Conv1d(1, 4, 5, 2, 2), nn.BatchNorm1d(4), nn.ReLU(), nn.BatchNorm1d(4)),
+        *(nn.Conv1d(4, 24, 3, padding=2, dilation=2, groups=2), nn.ReLU(), nn.AdaptiveAvgPool1d(1)),
+    ),
+    "unpadded": lambda: Scaled(
+        *(nn.Conv1d(1, 3, 8), nn.Sigmoid(), nn.AvgPool1d(3), nn.Conv1d(3, 5, 4, 2), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(90, 16), nn.ReLU()),
+    ),
+}
+FOREIGN = {
+    "MaxPool": pooled,
+    "Add of two branches": lambda: Scaled(nn.Conv1d(1, 2, 9, 4), Skip(2, 2, 3, padding=1)),
+    "Elu": lambda: Scaled(nn.Linear(POINTS, 12), nn.ELU(), channel=False),
+}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def answers(network, x):
+    with torch.no_grad():
+        return network(torch.tensor(x)).numpy()
+
+
+@pytest.mark.parametrize("name", [*NATIVE, *FOREIGN])
+def test_a_network_keeps_its_answers_and_can_be_recalibrated(name):
+    network = (NATIVE | FOREIGN)[name]()
+    sensor = NetworkRegressor(network).fit(*simulated.spectra(60, 1)).to_sensor()
+    assert sensor.backend == ("native" if name in NATIVE else "onnxruntime")
+    assert name in NATIVE or f"lacks {name}," in sensor.model.base.history[1]
+    x, _ = simulated.spectra(300, 2)
+    x[3, 5] = np.nan
+    readings = sensor.assess(x)
+    np.testing.assert_allclose(readings.value[4:], answers(network, x)[4:], rtol=1e-4, atol=1e-3)
+    assert readings.status[3] == "bad"
+
+    moved = sensor.recalibrate(*simulated.spectra(25, 3, new=True)).sensor
+    later = simulated.spectra(100, 4, new=True)
+    assert simulated.error(moved, *later).sum() < 0.7 * simulated.error(sensor, *later).sum()
+
+
+def save(network, name):
+    example = (torch.zeros(1, POINTS),)
+    if name.endswith(".onnx"):  # with the example's one row written into it
+        torch.onnx.export(network, example, name, dynamo=False)
+    elif name.endswith(".pt2"):
+        torch.export.save(torch.export.export(network, example), name)
+    else:
+        torch.jit.save(torch.jit.trace(network, example), name)
+    simulated.frame(60, 1).to_csv("lab.csv", index=False)
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net.pt2", "net.pt"])
+def test_export_takes_each_kind_of_file(run, tmp_path, name):
+    network, (x, _) = NATIVE["unpadded"](), simulated.spectra(5, 2)
+    save(network, name)
+    status, out, err = run("export", name, "--data", "lab.csv", *TARGETS, "-o", "out")
+    assert (status, "native engine" in out) == (0, True), err
+    for found in (
+        pyedge.load("out/model.pyedge").predict(x),
+        pyedge.load("out/model.pyedge", "litert").predict(x),
+        tflite_runner((tmp_path / "out/model.tflite").read_bytes())(x),
+    ):
+        np.testing.assert_allclose(found, answers(network, x), rtol=1e-3)
+
+
+def test_onnx_runtime_serves_what_the_engine_lacks(run, tmp_path):
+    network, (x, _) = pooled(), simulated.spectra(5, 2)
+    save(network, "net.onnx")
+    export = ("export", "net.onnx", "--data", "lab.csv", *TARGETS, "-o", "out")
+    status, _, err = run(*export, "--device", "armv7-gateway")
+    assert (status, "lacks MaxPool" in err, (tmp_path / "out").exists()) == (2, True, False)
+    status, out, _ = run(*export)
+    assert (status, "lacks MaxPool, so ONNX Runtime" in out) == (0, True)
+    assert not (tmp_path / "out/model.tflite").exists()
+    alone = onnxruntime.InferenceSession("out/model.onnx").run(None, {"input": x})[0]
+    for found in (alone, pyedge.load("out/model.pyedge").predict(x)):
+        np.testing.assert_allclose(found, answers(network, x), rtol=1e-3)
+    with pytest.raises(pyedge.InputError, match="needs MaxPool"):
+        pyedge.load("out/model.pyedge", "native")
+
+    simulated.frame(20, 3, new=True).to_csv("new.csv", index=False)
+    assert run("transfer", "out/model.pyedge", "new.csv", "-o", "moved.pyedge")[0] == 0
+    assert run("export", "moved.pyedge", "-o", "again")[0] == 0
+    assert run("transfer", "out/model.pyedge", "new.csv", "--strategy", "2", "-o", "x")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["net.onnx"], "with --data"),
+        (["net.onnx", "--data", "lab.csv", "--target", "sugar"], "gives 2 values"),
+        (["net.onnx", "--data", "lab.csv", *TARGETS, "--range", "1100:1200"], "takes 121 values"),
+        (
+            ["net.onnx", "--data", "lab.csv", "--target", "water", "--target", "sugar"],
+            "lab's units",
+        ),
+        (["weights.pt", "--data", "lab.csv", *TARGETS], "Weights alone"),
+        (["cut.onnx", "--data", "lab.csv", *TARGETS], "cannot be read"),
+    ],
+)
+def test_mistakes_are_named(run, tmp_path, arguments, complaint):
+    save(network := NATIVE["dense"](), "net.onnx")
+    torch.save(network.state_dict(), "weights.pt")
+    (tmp_path / "cut.onnx").write_bytes((tmp_path / "net.onnx").read_bytes()[:999])
+    status, _, err = run("export", *arguments, "-o", "out")
+    assert (status, complaint in err) == (2, True), err
+
+
+def test_a_network_without_an_fc_head_is_refused():
+    network = nn.Sequential(nn.Linear(POINTS, 2), nn.Softmax(1))
+    with pytest.raises(pyedge.InputError, match=r"does not end in an FC layer.*Softmax"):
+        NetworkRegressor(network).fit(*simulated.spectra(30, 1))
