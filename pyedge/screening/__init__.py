@@ -1,0 +1,1 @@
+"""Screening on the device: classes, the threshold, scores and recalibration, on NumPy alone."""
