@@ -30,6 +30,8 @@ class _Pace:
 
 
 _GENTLE, _BOLD = _Pace("gently", 300, 0.3, 1), _Pace("boldly", 10, 1, 2)
+# A member that stays near the source, in case what the new rows show does not last.
+_STEADY = _Pace("slightly", 30_000, 0.3, 1)
 _ADAPTER_FREEDOM = 3.0  # a new line differs most in its inputs
 _STILL_POOR = 1.5  # times the model's usual error: only then is the bold pace tried
 _EPOCHS, _MOST_STEPS = 20, 4000
@@ -70,8 +72,9 @@ def update_layers(
             held_out[out] = _predict(fitted(~out, pace), x[out])
         return float(np.nanmean(np.log(rmse(held_out - labels) / usual + 1e-9))), pace, held_out
 
-    error, pace, held_out = validated(_GENTLE)
-    if error > np.log(_STILL_POOR):
+    is_steady = member.head[0].attributes.get("steady")
+    error, pace, held_out = validated(_STEADY if is_steady else _GENTLE)
+    if not is_steady and error > np.log(_STILL_POOR):
         bold = validated(_BOLD)
         if bold[0] < error - 1 / labelled.sum():  # few labels make the comparison noisy
             error, pace, held_out = bold

@@ -10,8 +10,8 @@ from typing import Any
 
 from asyncua import ua
 from asyncua.client.client import Client
-from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.crypto import cert_gen, security_policies, uacrypto
+from asyncua.ua.attribute_ids import AttributeIds
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID

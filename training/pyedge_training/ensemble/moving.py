@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from pyedge.arrays import Floats
 from pyedge.graph import MEMBERS, OUTPUT, SCALED, Graph, Member, named
 from pyedge.model import Base, Model
 from pyedge.recalibration.blend import combined
+from pyedge.recalibration.candidate import Candidate, refit_members
+from pyedge.recalibration.policy import recalibrate
 from pyedge.recalibration.report import Report
+from pyedge.recalibration.trainers import HeadSettings
 from pyedge.samples import Samples
 from pyedge_export.compiling import compile_base
 from pyedge_export.freezing import frozen_float_base
@@ -34,10 +38,12 @@ def move_ensemble(
 
     def attempt(kept: Sequence[Member], fresh: int) -> tuple[Model, Report]:
         start = _with_members(base, kept, fresh, seed)
-        if fresh:  # the source's error, which sets the pace, says nothing of what these can reach
-            hoped = np.minimum(model.rmse, _HOPED_ERROR * base.summaries["target.spread"])
-            start = replace(start, summaries={**start.summaries, **named("target", rmse=hoped)})
         return transfer(Model(compile_base(start, target.inputs[target.complete])), target)
+
+    def learn_directly(_: Base, inputs: Floats, labels: Floats, groups: Any) -> Candidate:
+        start = _with_members(base, [], _DIRECT_MEMBERS, seed)
+        found = refit_members(start, inputs, labels, groups, HeadSettings(seed=seed))
+        return Candidate({}, {}, np.zeros_like(found.changed), found.errors)
 
     if strategy in ("single", "direct"):
         tuned_whole = [m for m in networks if all(op.attributes["trainable"] for op in m.head)]
@@ -47,7 +53,8 @@ def move_ensemble(
     moved, report = transfer(model, target, strategy=strategy)
     if strategy != "6" or np.isnan(_errors(report)).all():
         return moved, report
-    direct = attempt([], _DIRECT_MEMBERS)[1].targets.values()
+    # As a candidate for the same model, so that it is scored on the same lab values.
+    direct = recalibrate(Model(base), target, refit=learn_directly)[1].targets.values()
     alone = np.array([change.after for change in direct], float)
     notes = [
         f"{name}: {_in_words(ours / theirs)}: RMSE {ours:.4g} with it, {theirs:.4g} without."
@@ -76,7 +83,7 @@ def _in_words(ratio: float) -> str:
 
 
 def _with_members(base: Base, kept: Sequence[Member], fresh: int, seed: int) -> Base:
-    """Those members and `fresh` untrained ones, in equal shares. One member gets no stack."""
+    """Those members in equal shares, and `fresh` untrained ones. One member gets no stack."""
     graph, targets = base.graph, len(base.schema.targets)
     first = next(member for member in graph.members if member.has_adapter).head[1]
     body = graph.toward(SCALED, *(member.output for member in kept))
@@ -99,6 +106,12 @@ def _with_members(base: Base, kept: Sequence[Member], fresh: int, seed: int) -> 
         {**body.tensors, **{k: v for k, v in graph.tensors.items() if k.split(".")[0] in names}},
     )
     unknown = np.full((len(outputs), 0, targets), np.nan)
-    shares = np.full((len(outputs), targets), 1 / len(outputs))
+    shares = np.ones((len(outputs), targets))
+    shares[len(kept) :] = 0 if kept else 1
+    shares /= shares.sum(axis=0)
     tensors = combined(unknown, unknown[0], shares, body, base.summaries)[0]
-    return replace(base, graph=body.with_tensors(tensors))
+    summaries = dict(base.summaries)
+    if fresh:  # the source's error, which sets the pace, says nothing of what these can reach
+        hoped = np.minimum(summaries["target.rmse"], _HOPED_ERROR * summaries["target.spread"])
+        summaries |= named("target", rmse=hoped)
+    return replace(base, graph=body.with_tensors(tensors), summaries=summaries)

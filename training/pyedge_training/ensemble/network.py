@@ -30,13 +30,16 @@ class Networks(nn.Module):
             x = torch.baddbmm(bias, x.relu() if index else x, weight)
         return (x * self.emphasis).transpose(0, 1).flatten(1)
 
-    def member(self, front: Graph, name: str, index: int, tuned: Sequence[int]) -> Graph:
+    def member(
+        self, front: Graph, name: str, index: int, tuned: Sequence[int], steady: bool = False
+    ) -> Graph:
         """Network `index` after `front`, behind an adapter that changes nothing yet.
 
         The adapter, the last layer and the hidden layers in `tuned`, from 1, may be refitted.
+        A `steady` member is only ever refitted a little.
         """
         inputs = self.weights[0].shape[1]
-        attributes = {"activation": Activation.NONE, "trainable": 1, "adapter": 1}
+        attributes = {"activation": Activation.NONE, "trainable": 1, "adapter": 1, "steady": steady}
         tensors = {"weight": np.eye(inputs), "bias": np.zeros(inputs)}
         graph = front.then("dense", f"{name}.adapter", "head", [SCALED], attributes, **tensors)
         for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):

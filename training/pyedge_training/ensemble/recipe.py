@@ -25,7 +25,7 @@ from pyedge_training.problem import Problem
 _EPOCHS = 40
 _FEWEST_STEPS, _MOST_STEPS = 1500, 12_000
 _TRIAL_SHARE = 0.4
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY, _STRONG_DECAY = 0.05, 1.0
 _MAX_INPUTS = 1000
 
 
@@ -55,6 +55,9 @@ def train_ensemble(
         for k in range(MEMBERS)
     ]
     if settings.diverse:
+        smooth, held_out = _fit(prepared, problem, validation, settings, True, is_smooth=True)
+        graph = smooth.member(prepared.graph, "smooth", 0, [1], steady=True)
+        members.append(TrainedMember(graph, held_out[0], "the same, with strong weight decay"))
         members.append(ridge_member("ridge", prepared, problem, "ridge regression"))
     return members
 
@@ -87,9 +90,14 @@ def _fit(
     validation: Mask,
     settings: EnsembleSettings,
     is_final: bool,
+    is_smooth: bool = False,
 ) -> tuple[Networks, Floats]:
     """The networks, and their predictions for the validation rows: [networks, rows, targets]."""
-    x, y, count = prepared.rows, problem.labels, MEMBERS if settings.diverse else 1
+    x, y, count = (
+        prepared.rows,
+        problem.labels,
+        MEMBERS if settings.diverse and not is_smooth else 1,
+    )
     # Early stopping should heed a precise target as much as a noisy one.
     linear = rmse(cross_validate_ridge(x, y, [validation]) - y)
     emphasis = 1 / np.clip(np.nan_to_num(linear, nan=1), 0.02, 1)
@@ -102,7 +110,7 @@ def _fit(
             settings.batch_size,
             settings.rate,
             "cosine" if settings.diverse else "constant",
-            _WEIGHT_DECAY * settings.diverse,
+            (_STRONG_DECAY if is_smooth else _WEIGHT_DECAY) * settings.diverse,
             loss=_RelativeError(networks, y.shape[1]),
         )
         side_by_side = replace(problem, labels=np.tile(y * emphasis, count))

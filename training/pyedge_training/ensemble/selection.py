@@ -10,7 +10,8 @@ from pyedge.schema import Schema
 from pyedge_training.encoding import encoded_names
 
 _ROWS = 512
-_NEGLIGIBLE = 1.02  # holding an idle input at its mean multiplies no error by more
+# What holding an idle input at its mean may multiply the errors by: on average, and at most.
+_NEGLIGIBLE, _SMALL = 1.02, 1.08
 _FEWEST_ROWS = 20
 
 
@@ -26,11 +27,8 @@ def idle_inputs(predict: Callable[[Floats], Floats], x: Floats, y: Floats, schem
     known = (np.flatnonzero(column) for column in np.isfinite(y).T)
     rows = np.unique(np.concatenate([some[evenly(len(some), _ROWS)] for some in known]))
     x, y, owner = x[rows], y[rows], owners(schema)
-    error = rmse(predict(x) - y)
-    idle = np.array(
-        [
-            (rmse(predict(x * (owner != place)) - y) <= _NEGLIGIBLE * error).all()
-            for place in range(len(schema.inputs))
-        ]
-    )
+    error = rmse(predict(x) - y) + 1e-12
+    places = range(len(schema.inputs))
+    ratios = np.array([rmse(predict(x * (owner != place)) - y) / error for place in places])
+    idle = (ratios.mean(axis=1) <= _NEGLIGIBLE) & (ratios.max(axis=1) <= _SMALL)
     return np.asarray(idle & ~idle.all())

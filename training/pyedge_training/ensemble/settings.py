@@ -11,8 +11,8 @@ FREEZING = ("one-layer", "incremental")
 
 @dataclass(frozen=True)
 class EnsembleSettings:
-    # Whether each member gets a source network of its own, and a linear member joins them. In the
-    # paper, all start from one network.
+    # Whether each member gets a source network of its own, and a smooth and a linear member
+    # join them. In the paper, all start from one network.
     diverse: bool = True
     width: int = 64
     epochs: int | None = None  # by default, from the number of rows
