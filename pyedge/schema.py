@@ -12,6 +12,7 @@ from pyedge.categories import codes_of
 from pyedge.errors import InputError
 from pyedge.names import axis_position, id_text, name_key
 from pyedge.resampling import resample
+from pyedge.screening.classes import labels_as_numbers
 from pyedge.series.timing import Timing, moments
 
 
@@ -26,9 +27,12 @@ class Schema:
     batch: str | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text inputs
     left_out: tuple[str, ...] = ()  # the training file's other columns
+    classes: tuple[str, ...] = ()  # for screening: the label that passes, and the flagged one
 
     @property
     def kind(self) -> str:
+        if self.classes:
+            return "screening"
         if self.batch is not None:
             return "batches"
         return "spectra" if self.axis else "series" if self.timing else "table"
@@ -85,9 +89,13 @@ class Schema:
                 )
             y = np.full((len(labels), len(places)), np.nan)
             for target, place in enumerate(places):
-                if place is not None:
+                if self.classes:
+                    y[:, target] = labels_as_numbers(self.classes, labels.iloc[:, place], source)
+                elif place is not None:
                     y[:, target] = _numbers(labels, [place], source, np.float64)[:, 0]
         else:
+            if self.classes:
+                labels = labels_as_numbers(self.classes, labels, source)
             y = as_numbers(labels, source, np.float64)
             if y.ndim <= 1 and (len(self.targets) == 1 or rows == 1):
                 y = y.reshape(-1, 1) if len(self.targets) == 1 else y.reshape(1, -1)

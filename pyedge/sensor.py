@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyedge.model import Model
 from pyedge.model_file import DAMAGE, damaged, read_model, write_model
 from pyedge.readings import Readings
 from pyedge.samples import Samples
+from pyedge.screening.decision import ATTRIBUTIONS, threshold_of
 from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.stream import Stream
 from pyedge.series.timing import runs
@@ -37,6 +39,8 @@ class Sensor:
         self.inputs = list(model.schema.inputs)
         self.targets = list(model.schema.targets)
         self.categories = {name: list(texts) for name, texts in model.schema.categories.items()}
+        # For a screening: the probability from which a sample is flagged.
+        self.threshold = threshold_of(model.graph) if model.schema.classes else None
         self._timing = model.schema.timing
         self._values = make_program(model, self.backend, [OUTPUT])
         # Without a window, a series' values are each row's own unless lab values or gaps come in.
@@ -77,11 +81,24 @@ class Sensor:
         x = schema.align(X)
         if self._timing is None:
             (value, qualified), faults = self._qualified.run([x])
-            return Readings.from_engine(value, qualified, faults, schema.inputs)
+            readings = Readings.from_engine(value, qualified, faults, schema.inputs)
+            if self.threshold is not None:
+                readings.flag[:] = value[:, 0] >= self.threshold
+            return readings
         labs = schema.labs_in(X) if labs is None else schema.align_labels(labs, len(x))
         return self.stream().run(
             schema.times_in(X, time, len(x)), x, labs, schema.batches_in(X, batch, len(x))
         )
+
+    def explain(self, X: Any) -> Floats:
+        """For a screening: each input's share of the attention, as [rows, inputs]."""
+        return self._attributions.run([self.model.schema.align(X)])[0][0]
+
+    @cached_property
+    def _attributions(self) -> _core.Program:
+        if self.threshold is None:
+            raise InputError("only a screening model can explain its readings.")
+        return self.model.graph.program([ATTRIBUTIONS])
 
     def stream(self, state: bytes | StrPath | None = None) -> Stream:
         """A new stream, or one that carries on from another's `state()` or saved file."""
