@@ -16,7 +16,8 @@ from pyedge.recalibration.blend import blend_shares, combined, standardised
 from pyedge.recalibration.evidence import clearly_smaller, half_widths, stated_rmse
 from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
-from pyedge.recalibration.linear import MIN_LABELS, update_linear
+from pyedge.recalibration.linear import MIN_LABELS
+from pyedge.recalibration.lines import update_linear
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update, Updater
 

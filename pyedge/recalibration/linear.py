@@ -3,110 +3,101 @@
 Ridge regression on the source leaves the weights uncertain in the directions that the source did
 not explore, and those are where a new instrument differs. Lab values settle them. How much to
 trust the source, how far the true weights may have moved and how noisy the new instrument is are
-unknown, so the update averages over all three, weighted by the evidence.
+unknown, so the update averages over all three, weighted by the evidence. That spans a change of
+bias, of slope and bias, of all weights, and a fit to the new rows alone.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from pyedge.arrays import Floats, Indices, Tensors
-from pyedge.graph import Member, named
-from pyedge.model import Base
-from pyedge.recalibration.components import Components, principal_components
-from pyedge.recalibration.update import FOLDS, Update
-from pyedge.samples import folds
+from pyedge.arrays import Floats, Tensors
+from pyedge.graph import named
+from pyedge.recalibration.components import principal_components
 
 RANK = 96
 MIN_LABELS = 3
 
 _DISTRUST = (1.0, 10.0, 100.0, 1000.0)  # times the source's ridge penalty
-_DRIFT = (
-    0.0,
-    0.003,
-    0.03,
-    0.3,
-    3.0,
-)  # variance of the change in weights, over their prior variance
+# The variance of the change in the weights over their prior variance, and how likely each is.
+_DRIFT = {0.0: 0.8, 0.03: 0.1, 0.3: 0.05, 3.0: 0.03, 30.0: 0.02}
 _NOISE = np.array([0.25, 1.0, 4.0, 16.0])  # the target's noise variance over the source's
-_GAIN_SPREAD = 0.05  # instruments differ in sensitivity by some percent
+# Instruments differ in sensitivity by some percent, and by more when the weights drift too.
+_GAIN_SPREAD, _DRIFTED_GAIN_SPREAD = 0.05, 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """All that is kept of a linear member's training rows."""
+    """All that is kept of a linear member's training rows, for one target."""
 
+    relevance: Floats  # [features]; the rest is about the features times this
     directions: Floats  # [rank, features]
     singular: Floats  # [rank]
-    penalty: Floats  # [targets]: noise variance over the weights' prior variance
-    prior_variance: Floats  # [targets]
-
-    def tensors(self, member: str) -> Tensors:
-        return named(member, **vars(self))
+    penalty: float  # noise variance over the weights' prior variance
+    prior_variance: float
 
     @classmethod
-    def read(cls, summaries: Tensors, member: str) -> "Source":
-        return cls(*(summaries[f"{member}.{f}"].astype(float) for f in cls.__dataclass_fields__))
-
-
-def update_linear(
-    base: Base, member: Member, inputs: Floats, labels: Floats, groups: Indices | None = None
-) -> Update:
-    layer = member.output
-    source = Source.read(base.summaries, member.name)
-    features = base.graph.evaluate(inputs, member.features).astype(np.float64)
-    weight = base.graph.tensor(layer, "weight").astype(np.float64)
-    bias = base.graph.tensor(layer, "bias").astype(np.float64)
-    held_out = features @ weight.T + bias
-    penalty = source.penalty.copy()
-    spaces: dict[bytes, Components] = {}
-    for target, known in enumerate(np.isfinite(labels).T):
-        if known.sum() < MIN_LABELS:
-            continue
-        if known.tobytes() not in spaces:
-            spaces[known.tobytes()] = principal_components(features[known], RANK)
-        space, y = spaces[known.tobytes()], labels[known, target]
-        weight[target], held_out[known, target], penalty[target] = _posterior(
-            source, target, weight[target], features[known] - space.centre, space, y - y.mean()
+    def read(cls, summaries: Tensors, member: str, target: int) -> "Source":
+        directions, singular, penalty, variance = (
+            summaries[f"{member}.{role}"].astype(float)
+            for role in ("directions", "singular", "penalty", "prior_variance")
         )
-        held_out[known, target] += y.mean()
-        # Leaving one out would flatter a series, whose neighbours vouch for each other.
-        for out in (
-            folds(labels[:, [target]], FOLDS, 0, base.schema, groups) if base.schema.timing else ()
-        ):
-            fold, rest = (
-                principal_components(features[known & ~out], RANK),
-                labels[known & ~out, target],
-            )
-            start, x = base.graph.tensor(layer, "weight")[target], features - fold.centre
-            refitted = _posterior(source, target, start, x[known & ~out], fold, rest - rest.mean())[
-                0
-            ]
-            held_out[out, target] = x[out] @ refitted + rest.mean()
-        bias[target] = y.mean() - space.centre @ weight[target]
-    summaries = _pooled(source, list(spaces.values()), penalty).tensors(member.name)
-    return Update(held_out, named(layer, weight=weight, bias=bias), summaries)
+        relevance = np.ones(directions.shape[-1])
+        if directions.ndim == 3:  # in format 1, the targets share one summary
+            directions, singular = directions[target], singular[target]
+            relevance = summaries[f"{member}.relevance"][target].astype(float)
+        return cls(relevance, directions, singular, penalty[target], variance[target])
+
+    def with_rows(self, x: Floats, penalty: float) -> "Source":
+        """The summary of these rows too, for when an update becomes a base."""
+        new = (x - x.mean(axis=0)) * self.relevance
+        both = np.vstack([self.directions * self.singular[:, None], new])
+        space = principal_components(both, RANK, centred=False)
+        return replace(self, directions=space.directions, singular=space.singular, penalty=penalty)
 
 
-def _posterior(
-    source: Source, target: int, weight: Floats, x: Floats, space: Components, y: Floats
-) -> tuple[Floats, Floats, float]:
-    """New weights, leave-one-out predictions and the penalty believed in, for centred x and y."""
+def source_tensors(member: str, sources: Sequence[Source]) -> Tensors:
+    """Directions that the source left all but unsettled are dropped, and the rest padded."""
+    rank = max(1, *(int((s.singular**2 > 0.02 * s.penalty).sum()) for s in sources))
+    directions = np.zeros((len(sources), rank, len(sources[0].relevance)))
+    singular = np.zeros((len(sources), rank))
+    for target, source in enumerate(sources):
+        directions[target, : len(source.singular)] = source.directions[:rank]
+        singular[target, : len(source.singular)] = source.singular[:rank]
+    rest = {r: [getattr(s, r) for s in sources] for r in ("relevance", "penalty", "prior_variance")}
+    return named(member, directions=directions, singular=singular, **rest)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    weight: Floats
+    bias: float
+    left_out: Floats  # each row's prediction from the others
+    penalty: float  # the one believed in
+
+
+def posterior(source: Source, weight: Floats, features: Floats, labels: Floats) -> Posterior:
+    """One target's new weights, from its old ones and at least two labelled rows."""
+    scaled, weight = features * source.relevance, weight / source.relevance
+    space = principal_components(scaled, RANK)
+    x, y = scaled - space.centre, labels - labels.mean()
     rows, squares = len(y), source.singular**2
     singular = np.maximum(space.singular, 1e-30)
     left = space.scores / singular
     overlap = (space.directions @ source.directions.T) * singular[:, None]
     scatter = space.directions * singular[:, None]
     along_source = source.directions @ weight
-    variance = source.prior_variance[target]
+    variance = source.prior_variance
     weights, left_out, evidence, surprise, penalties = [], [], [], [], []
-    for distrust, drift in product(_DISTRUST, _DRIFT):
-        penalty = source.penalty[target] * distrust
+    for distrust, (drift, prior) in product(_DISTRUST, _DRIFT.items()):
+        penalty = source.penalty * distrust
         settled = squares / (squares + penalty)
-        kept = (squares + source.penalty[target]) / (squares + penalty)
+        kept = (squares + source.penalty) / (squares + penalty)
         start = weight + ((kept - 1) * along_source) @ source.directions
-        gain = _GAIN_SPREAD * scatter @ start
+        gain_spread = np.sqrt(_GAIN_SPREAD**2 + min(drift, 1) * _DRIFTED_GAIN_SPREAD**2)
+        gain = gain_spread * scatter @ start
         # The prior covariance of the predictions, in the coordinates of `left`.
         covariance = variance * ((1 + drift) * np.diag(singular**2) - overlap * settled @ overlap.T)
         values, vectors = np.linalg.eigh(covariance + np.outer(gain, gain))
@@ -121,20 +112,22 @@ def _posterior(
         pull = (inside / total) @ modes.T + outside / noise
         precision = (1 / total) @ (modes**2).T + outside_share / noise
         log_volume = np.log(total).sum(axis=1) + (rows - 1 - len(values)) * np.log(noise[:, 0])
-        evidence.append(-0.5 * (pull @ residual + log_volume))
+        evidence.append(np.log(prior) - 0.5 * (pull @ residual + log_volume))
         surprise.append(0.5 * (pull**2 / precision - np.log(precision)))
-        left_out.append(y - pull / precision)
+        left_out.append(labels - pull / precision)
         mix = (inside / total) @ vectors.T
         change = (1 + drift) * mix @ scatter - (mix @ overlap * settled) @ source.directions
-        weights.append(start + variance * change + _GAIN_SPREAD * np.outer(mix @ gain, start))
+        weights.append(start + variance * change + gain_spread * np.outer(mix @ gain, start))
         penalties.append(np.full(len(_NOISE), np.log(penalty)))
 
     log_evidence = np.concatenate(evidence)
     belief = _normalised(log_evidence)
     # Each row is predicted by the average that the other rows alone would have chosen.
     belief_without = _normalised(log_evidence[:, None] + np.concatenate(surprise))
-    return (
-        belief @ np.concatenate(weights),
+    found = belief @ np.concatenate(weights)
+    return Posterior(
+        found * source.relevance,
+        float(labels.mean() - space.centre @ found),
         (belief_without * np.concatenate(left_out)).sum(axis=0),
         float(np.exp(belief @ np.concatenate(penalties))),
     )
@@ -143,13 +136,3 @@ def _posterior(
 def _normalised(log_weights: Floats) -> Floats:
     weights = np.exp(log_weights - log_weights.max(axis=0))
     return np.asarray(weights / weights.sum(axis=0))
-
-
-def _pooled(source: Source, spaces: list[Components], penalty: Floats) -> Source:
-    """The summary of source and target together, for when this update becomes a base."""
-    if not spaces:
-        return source
-    target = min(spaces, key=lambda space: len(space.scores))
-    stacked = np.vstack([part.directions * part.singular[:, None] for part in (source, target)])
-    both = principal_components(stacked, RANK, centred=False)
-    return Source(both.directions, both.singular, penalty, source.prior_variance)

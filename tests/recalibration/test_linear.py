@@ -6,6 +6,7 @@ from pyedge.recalibration import linear
 from pyedge.recalibration.blend import standardised
 from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.evidence import student_quantile
+from pyedge.recalibration.lines import update_linear
 from simulated import spectra
 
 
@@ -18,24 +19,24 @@ def update(pls):
         base,
         x,
         y,
-        lambda rows: linear.update_linear(base, base.graph.members[0], x[rows], y[rows]),
+        lambda rows: update_linear(base, base.graph.members[0], x[rows], y[rows]),
     )
 
 
 def test_one_hypothesis_is_the_textbook_gaussian_posterior(update, monkeypatch):
     base, x, y, fit = update
-    for name, value in {"_DISTRUST": (1,), "_DRIFT": (0.1,), "_NOISE": np.array([4.0])}.items():
+    for name, value in {"_DISTRUST": (1,), "_DRIFT": {0.1: 1}, "_NOISE": np.array([4.0])}.items():
         monkeypatch.setattr(linear, name, value)
     source, weight = (
-        linear.Source.read(base.summaries, "pls"),
+        linear.Source.read(base.summaries, "pls", 0),
         base.graph.tensor("pls.fc", "weight")[0],
     )
     features = base.graph.evaluate(x, base.graph.members[0].features).astype(float)
     features -= features.mean(axis=0)
-    variance, penalty, unit = source.prior_variance[0], source.penalty[0], np.eye(len(weight))
+    variance, penalty, unit = source.prior_variance, source.penalty, np.eye(len(weight))
     scatter = source.directions.T * source.singular**2 @ source.directions
     prior = variance * (penalty * np.linalg.inv(scatter + penalty * unit) + 0.1 * unit)
-    prior += linear._GAIN_SPREAD**2 * np.outer(weight, weight)
+    prior += (0.05**2 + 0.1 * 0.5**2) * np.outer(weight, weight)
     gram = features @ prior @ features.T + 4 * variance * penalty * np.eye(len(x))
     residual = y[:, 0] - y[:, 0].mean() - features @ weight
     expected = weight + prior @ features.T @ np.linalg.solve(gram, residual)

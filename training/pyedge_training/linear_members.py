@@ -1,48 +1,57 @@
-"""Linear members: ridge regression by evidence, and the summary that lets a device update one."""
+"""Linear members, with the summary that lets a device update them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from pyedge.arrays import Floats, Mask
-from pyedge.graph import Activation
-from pyedge.recalibration.components import Components, principal_components
-from pyedge.recalibration.linear import RANK, Source
+from pyedge.arrays import Floats, Mask, evenly
+from pyedge.graph import Activation, Graph, named
+from pyedge.recalibration.components import principal_components
+from pyedge.recalibration.linear import source_tensors
+from pyedge.recalibration.wander import Wander
 from pyedge_training.assembly import TrainedMember
-from pyedge_training.preparation import Prepared
+from pyedge_training.preparation import Prepared, merged
 from pyedge_training.problem import Problem
+from pyedge_training.ridge import FIT_RANK, Bands, fit_ridge, likeliest
 
-_PENALTIES = 10.0 ** np.arange(-9, 1, 0.25)  # times the largest squared singular value
-_FIT_RANK = 512
-
-
-@dataclass(frozen=True, eq=False)
-class _Ridge:
-    weight: Floats  # [targets, features]
-    bias: Floats
-    penalty: Floats
-    prior_variance: Floats
+_SERIES_WANDERS = [Wander(ratio, memory) for ratio in (0.3, 2, 10, 100) for memory in (3, 15, 100)]
+_GROWTH = 0.9
+_MAX_FOLD_VALUES = 1 << 21  # beyond this, a fold learns from fewer of its rows
 
 
 def cross_validate_ridge(x: Floats, labels: Floats, folds: list[Mask]) -> Floats:
-    scores = principal_components(x.astype(np.float64), _FIT_RANK).scores
+    scores = principal_components(x.astype(np.float64), FIT_RANK).scores
     held_out = np.full(labels.shape, np.nan)
-    for out in folds:
-        fold = _ridge(scores[~out], labels[~out])
-        held_out[out] = scores[out] @ fold.weight.T + fold.bias
+    for target, known in enumerate(np.isfinite(labels).T):
+        for out in folds:
+            fold = fit_ridge(scores[known & ~out], labels[known & ~out, target])
+            held_out[out, target] = scores[out] @ fold.weight + fold.bias
     return held_out
 
 
-def ridge_member(name: str, prepared: Prepared, problem: Problem, note: str) -> TrainedMember:
-    labels, space = (
-        problem.labels,
-        principal_components(prepared.rows.astype(np.float64), _FIT_RANK),
-    )
-    held_out = cross_validate_ridge(space.scores, labels, problem.folds)
-    ridge = _ridge(space.scores, labels)
-    weight = ridge.weight @ space.directions
-    bias = ridge.bias - weight @ space.centre
-    return _member(name, prepared, weight, bias, held_out, _source(space, ridge), note)
+def ridge_member(
+    name: str, prepared: Prepared, problem: Problem, note: str, bands: Bands | None = None
+) -> TrainedMember:
+    """With `bands`, their relevance is learned, in every fold anew."""
+    x, labels, samples = prepared.rows.astype(np.float64), problem.labels, problem.samples
+    batches = np.zeros(len(x), int)
+    if samples.batches is not None:
+        batches = np.unique(samples.batches.astype(str), return_inverse=True)[1]
+    held_out, fits, wanders = np.full(labels.shape, np.nan), [], []
+    for target, (y, known) in enumerate(zip(labels.T, np.isfinite(labels).T, strict=True)):
+        wander = likeliest(_wanders(problem, y[known]), x[known], y[known], batches[known])
+        for out in problem.folds:
+            rest = np.flatnonzero(known & ~out)
+            rest = rest[evenly(len(rest), max(2000, _MAX_FOLD_VALUES // x.shape[1]))]
+            fold = fit_ridge(x[rest], y[rest], bands, wander, batches[rest])
+            held_out[out, target] = x[out] @ fold.weight + fold.bias
+        fits.append(fit_ridge(x[known], y[known], bands, wander, batches[known]))
+        wanders.append(wander.row)
+    summaries = dict(source_tensors(name, [fit.source for fit in fits]))
+    if samples.schema.timing:
+        summaries |= named(name, wander=wanders)
+    weight, bias = np.array([fit.weight for fit in fits]), np.array([fit.bias for fit in fits])
+    return TrainedMember(_with_head(name, prepared, weight, bias), held_out, note, summaries)
 
 
 def linear_member(
@@ -55,55 +64,58 @@ def linear_member(
     note: str,
 ) -> TrainedMember:
     """A member with weights from another method. Ridge still says how sure they are."""
-    space = principal_components(prepared.rows.astype(np.float64), _FIT_RANK)
-    source = _source(space, _ridge(space.scores, labels))
-    return _member(name, prepared, weight, bias, held_out, source, note)
+    x = prepared.rows.astype(np.float64)
+    sources = [fit_ridge(x[np.isfinite(y)], y[np.isfinite(y)]).source for y in labels.T]
+    graph = _with_head(name, prepared, weight, bias)
+    return TrainedMember(graph, held_out, note, source_tensors(name, sources))
 
 
-def _member(
+def curved_member(
     name: str,
     prepared: Prepared,
-    weight: Floats,
-    bias: Floats,
-    held_out: Floats,
-    source: Source,
-    note: str,
+    problem: Problem,
+    bands: Bands,
+    relevance: Floats,
+    units: int,
+    activation: Activation,
 ) -> TrainedMember:
+    """Ridge regression on the features and on random units of the relevant ones.
+
+    It bends as a network does, but a device still updates it exactly.
+    """
+    random, x = np.random.default_rng(problem.seed), prepared.rows.astype(np.float64)
+    relevance = np.sqrt((relevance**2).mean(axis=0))
+    weight = random.standard_normal((units, x.shape[1])) * relevance
+    weight /= np.sqrt((x * relevance).var(axis=0).sum()) + 1e-30
+    bias = random.standard_normal(units) - weight @ x.mean(axis=0)
+    attributes = {"activation": int(activation)}
+    bent = prepared.then("dense", f"{name}.units", attributes, weight=weight, bias=bias)
+    # Together the units start with half the features' variance.
+    gain = np.sqrt(x.var(axis=0).sum() / (2 * bent.rows.var(axis=0).sum() + 1e-30))
+    centre = bent.rows.mean(axis=0)
+    bent = bent.then("standardise", f"{name}.scaled", centre=centre, gain=np.full(units, gain))
+    graph = merged(prepared.graph, bent.graph).then(
+        "concat", f"{name}.joined", "prepare", [prepared.value, bent.value]
+    )
+    shares = np.pad(bands.shares, ((0, 1), (0, units)))
+    shares[-1, -units:] = 1
+    joined = Prepared(graph, f"{name}.joined", np.hstack([prepared.rows, bent.rows]))
+    note = f"ridge regression with {units} random units"
+    return ridge_member(name, joined, problem, note, Bands(shares, bands.rounds, bands.least))
+
+
+def _wanders(problem: Problem, y: Floats) -> Sequence[Wander]:
+    schema = problem.samples.schema
+    if schema.timing is None:
+        return [Wander()]
+    if schema.batch is None:
+        return [Wander(), *_SERIES_WANDERS]
+    memory = len(y) / len(problem.samples.runs) / 2
+    return [Wander(r, memory, growth, y.min()) for r in (0, 1) for growth in (0, _GROWTH)]
+
+
+def _with_head(name: str, prepared: Prepared, weight: Floats, bias: Floats) -> Graph:
     attributes = {"activation": Activation.NONE, "trainable": 1}
-    graph = prepared.graph.then(
+    return prepared.graph.then(
         "dense", f"{name}.fc", "head", [prepared.value], attributes, weight=weight, bias=bias
     )
-    return TrainedMember(graph, held_out, note, source.tensors(name))
-
-
-def _source(space: Components, ridge: _Ridge) -> Source:
-    return Source(
-        space.directions[:RANK], space.singular[:RANK], ridge.penalty, ridge.prior_variance
-    )
-
-
-def _ridge(x: Floats, labels: Floats) -> _Ridge:
-    """For each target, the penalty under which its labels are most probable."""
-    fits = []
-    spaces: dict[bytes, Components] = {}
-    for y, known in zip(labels.T, np.isfinite(labels).T, strict=True):
-        if not known.any():  # a fold has taken all of a sparse target's lab values
-            fits.append((np.zeros(x.shape[1]), 0.0, 1.0, 1.0))
-            continue
-        if known.tobytes() not in spaces:
-            spaces[known.tobytes()] = principal_components(x[known], _FIT_RANK)
-        space, mean = spaces[known.tobytes()], y[known].mean()
-        centred, squares = y[known] - mean, np.maximum(space.singular**2, 1e-30)
-        along = centred @ space.scores
-        penalties = squares[0] * _PENALTIES[:, None]
-        misfit = np.maximum(
-            centred @ centred - (along**2 / (squares + penalties)).sum(axis=1), 1e-12
-        )
-        freedom = max(known.sum() - 1, 1)
-        best = (np.log1p(squares / penalties).sum(axis=1) + freedom * np.log(misfit)).argmin()
-        penalty = penalties[best, 0]
-        weight = along / (squares + penalty) @ space.directions
-        fits.append(
-            (weight, mean - weight @ space.centre, penalty, misfit[best] / freedom / penalty)
-        )
-    return _Ridge(*map(np.array, zip(*fits, strict=True)))

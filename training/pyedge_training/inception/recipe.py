@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from pyedge.arrays import Mask
@@ -16,10 +17,13 @@ from pyedge_training.inception.settings import InceptionSettings
 from pyedge_training.linear_members import ridge_member
 from pyedge_training.preparation import MIN_POINTS, parse_steps, prepare
 from pyedge_training.problem import Problem
+from pyedge_training.ridge import Bands, overlapping
 
 # Preprocessing that helps on one instrument can hurt on the next, so each view is a member, and a
 # recalibration weighs them again.
-_LINEAR_VIEWS = {"raw": "none", "slope": "d1", "scatter": "snv+d1"}
+# Two of them also learn which bands matter. The third stays a hedge against their being wrong.
+_LINEAR_VIEWS = {"raw": ("none", True), "slope": ("d1", False), "scatter": ("snv+d1", True)}
+_BANDS, _BAND_ROUNDS, _LEAST_RELEVANCE = 30, 8, 1e-3
 _MIXING, _NOISE = 0.5, 0.05
 
 
@@ -32,16 +36,23 @@ def train_inception(
             f"the network needs spectra of at least {MIN_POINTS} wavelengths, in columns named by "
             f"their wavelength, but there are {len(samples.schema.axis)}. Use --method pls."
         )
-    has_others = len(samples.schema.inputs) > len(samples.schema.axis)
+    others = len(samples.schema.inputs) - len(samples.schema.axis)
     linear = {}
-    for name, view in _LINEAR_VIEWS.items() if settings.extended or has_others else ():
-        prepared = prepare(name, problem, parse_steps(view))
-        note = f"ridge regression, preprocessing {view}"
-        linear[view] = ridge_member(name, prepared, problem, note)
+    for name, (view, banded) in _LINEAR_VIEWS.items() if settings.extended or others else ():
+        prepared = prepare(name, problem, parse_steps(view), autoscale=True)
+        note = f"ridge regression{' on weighted bands' * banded}, preprocessing {view}"
+        bands = _bands(prepared.rows.shape[1] - others, others) if banded else None
+        linear[view] = ridge_member(name, prepared, problem, note, bands)
     preprocess = settings.preprocess or min(
         ("d1", "snv+d1"), key=lambda view: np.log(rmse(linear[view].held_out - labels)).mean()
     )
     return [_train_network(problem, validation, preprocess, settings), *linear.values()]
+
+
+def _bands(points: int, others: int) -> Bands:
+    """Each input beside the spectrum is a band of its own."""
+    shares = block_diag(overlapping(points, min(_BANDS, points // 4)), np.eye(others))
+    return Bands(shares, _BAND_ROUNDS, _LEAST_RELEVANCE)
 
 
 def _train_network(

@@ -16,16 +16,18 @@ from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.trainers import Layer, run_stages, trained_layers
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.clusters import find_phases
-from pyedge_training.linear_members import ridge_member
+from pyedge_training.linear_members import curved_member, ridge_member
 from pyedge_training.local.settings import LocalSettings
 from pyedge_training.preparation import Prepared, prepare
 from pyedge_training.problem import Problem
+from pyedge_training.ridge import Bands
 from pyedge_training.search import Space
 
 _NAME = "local"
 _BATCH_SIZE = 64
 _MAX_ROWS = 20_000
-_REACH = 3.0  # standard deviations
+_REACH, _LINEAR_REACH = 3.0, 6.0  # standard deviations
+_BAND_ROUNDS, _LEAST_RELEVANCE, _UNITS = 3, 0.05, 32
 _LEAST_WEIGHT = 0.05
 _MAX_FOLDS = 5
 # Rows this strongly in a neighbouring phase train a network too, so that it is sound at its edges.
@@ -42,12 +44,32 @@ _SPACE: Space = {
 def train_local(problem: Problem, settings: LocalSettings) -> list[TrainedMember]:
     if problem.samples.schema.batch is None:
         raise InputError("local needs batches. Name their columns with --batch and --time.")
-    members = [_train_phases(problem, settings)]
-    if settings.extended:
-        members.append(
-            ridge_member("linear", prepare("linear", problem), problem, "ridge regression")
-        )
-    return members
+    phases = _train_phases(problem, settings)
+    return [phases, *(_linear_members(problem) if settings.extended else ())]
+
+
+def _linear_members(problem: Problem) -> list[TrainedMember]:
+    """Signals are scaled by all rows and bounded, so that a controlled one's upset does no harm.
+
+    The bound is wide enough for a total, such as of feed, to grow in a longer batch.
+    """
+    signals = _bounded("linear", problem, _LINEAR_REACH)
+    rows = signals.graph.evaluate(problem.samples.inputs, signals.value)
+    signals = replace(signals, rows=rows)
+    bands = Bands(np.eye(rows.shape[1]), _BAND_ROUNDS, _LEAST_RELEVANCE)
+    line = ridge_member("linear", signals, problem, "ridge regression on bounded signals", bands)
+    relevance = line.summaries["linear.relevance"]
+    return [
+        line,
+        curved_member("curves", signals, problem, bands, relevance, _UNITS, Activation.TANH),
+    ]
+
+
+def _bounded(name: str, problem: Problem, reach: float) -> Prepared:
+    """All rows, with or without lab values, as the tanh of their deviations over `reach`."""
+    scaled = prepare(name, replace(problem, samples=problem.rows))
+    unit, bounded = np.eye(scaled.rows.shape[1]), {"activation": int(Activation.TANH)}
+    return scaled.then("dense", f"{name}.bounded", bounded, weight=unit / reach, bias=0 * unit[0])
 
 
 def _train_phases(problem: Problem, settings: LocalSettings) -> TrainedMember:
@@ -142,14 +164,10 @@ def _scores(problem: Problem, explained: float) -> Prepared:
     A controlled signal varies only by its noise. So that this neither makes phases nor explodes
     with a new set point, signals are bounded, and weighted by their correlation with the targets.
     """
-    scaled = prepare(_NAME, replace(problem, samples=problem.rows))
+    scaled = _bounded(_NAME, problem, _REACH)
     at_labs = scaled.graph.evaluate(problem.samples.inputs, scaled.value)
     relevance = np.array([np.abs(correlation(x[:, None], problem.labels)).max() for x in at_labs.T])
     weights = _REACH * np.maximum(relevance / (relevance.max() or 1), _LEAST_WEIGHT)
-    unit, bounded = np.eye(len(weights)), {"activation": int(Activation.TANH)}
-    scaled = scaled.then(
-        "dense", f"{_NAME}.bounded", bounded, weight=unit / _REACH, bias=0 * weights
-    )
     space = principal_components(scaled.rows[evenly(len(scaled.rows), _MAX_ROWS)] * weights, 64)
     variance = np.cumsum(space.singular**2)
     kept = space.directions[: 1 + int((variance < explained * variance[-1]).sum())]

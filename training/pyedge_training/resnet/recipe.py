@@ -10,17 +10,20 @@ from torch import Tensor
 
 from pyedge.arrays import Mask
 from pyedge.errors import InputError
+from pyedge.graph import Activation
 from pyedge.metrics import rmse
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.descent import Schedule, fit_network, mixed, seeded
-from pyedge_training.linear_members import ridge_member
+from pyedge_training.linear_members import curved_member, ridge_member
 from pyedge_training.preparation import prepare
 from pyedge_training.problem import Problem
 from pyedge_training.resnet.adversarial import AdversarialLoss
 from pyedge_training.resnet.network import ResNet
 from pyedge_training.resnet.settings import ResNetSettings
+from pyedge_training.ridge import Bands, overlapping
 from pyedge_training.search import Space
 
+_BAND_ROUNDS, _LEAST_RELEVANCE, _UNITS = 4, 0.02, 96
 _MIXING = 0.5
 _NOISE, _OFFSET = 0.01, 0.03  # of a signal's range
 _SPACE: Space = {
@@ -43,12 +46,19 @@ def train_resnet(
 
     start = {name: getattr(settings, name) for name in _SPACE}
     settings = replace(settings, **settings.search.best(error, _SPACE, start, problem.seed))
-    members = [_train_network(problem, validation, settings, settings.extended)]
-    if settings.extended:
-        members.append(
-            ridge_member("lags", prepare("lags", problem), problem, "ridge regression on lags")
-        )
-    return members
+    network = _train_network(problem, validation, settings, settings.extended)
+    return [network, *(_linear_members(problem) if settings.extended else ())]
+
+
+def _linear_members(problem: Problem) -> list[TrainedMember]:
+    """A band is a stretch of one signal's lags, since a signal acts after a delay of its own."""
+    lags, signals = prepare("lags", problem), len(problem.samples.schema.inputs)
+    length = lags.rows.shape[1] // signals
+    shares = np.kron(overlapping(length, 3 + length // 20), np.eye(signals))
+    bands = Bands(shares, _BAND_ROUNDS, _LEAST_RELEVANCE)
+    line = ridge_member("lags", lags, problem, "ridge regression on weighted lags", bands)
+    relevance = line.summaries["lags.relevance"]
+    return [line, curved_member("curves", lags, problem, bands, relevance, _UNITS, Activation.RELU)]
 
 
 def _train_network(
