@@ -11,6 +11,7 @@ import batch_accuracy
 import process_accuracy
 import series_accuracy
 import spectra_accuracy
+import table_accuracy
 from tasks import tasks_in
 
 
@@ -37,6 +38,10 @@ def main() -> None:
             process_accuracy.defaults(batches, "local", arguments.seeds, ".4g")
             if arguments.paper:
                 batch_accuracy.beside_the_paper(batches)
+        if tables := tasks_in(arguments.tasks, cache, arguments.task, "table"):
+            table_accuracy.defaults(tables, arguments.seeds)
+            for task in tables if arguments.paper else ():
+                table_accuracy.beside_the_paper(task, arguments.seeds)
 
 
 if __name__ == "__main__":

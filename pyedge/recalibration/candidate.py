@@ -21,6 +21,9 @@ from pyedge.recalibration.lines import update_linear
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update, Updater
 
+_MANY = 30  # lab values
+_DECISIVE = 2.5  # an error that falls by this factor did not do so by luck
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -91,11 +94,17 @@ def refit_members(
 
 def convincing(base: Base, inputs: Floats, errors: Floats, base_errors: Floats) -> Mask:
     """For each target, whether held-out `errors` justify leaving the base."""
-    smaller = _smaller(errors, base_errors)
-    # If the inputs already show a new instrument, the lab values need not prove it again.
-    if is_other_instrument(base.graph, inputs):
-        return smaller
-    return smaller & clearly_smaller(errors, base_errors)
+    counts, before = np.isfinite(errors).sum(axis=0).clip(1), rmse(base_errors)
+    smaller, is_decisive = _smaller(errors, base_errors), _DECISIVE * rmse(errors) < before
+    # If the inputs already show a new instrument, the lab values need not prove it again. A
+    # process leaves its limits all the time, so there they show nothing.
+    if base.schema.timing is None and is_other_instrument(base.graph, inputs):
+        return np.asarray(smaller & ((1 + 1 / counts) * rmse(errors) < before))
+    # Few lab values can pass a test by luck, but seldom with errors beyond the usual as well.
+    is_unusual = before > (1 + 1.3 / np.sqrt(counts)) * base.summaries["target.rmse"]
+    is_unusual |= counts >= _MANY
+    is_clear = clearly_smaller(errors, base_errors) | is_decisive & (counts > 5)
+    return np.asarray(smaller & is_unusual & is_clear)
 
 
 def _smaller(errors: Floats, base_errors: Floats) -> Mask:

@@ -9,6 +9,9 @@ from pyedge.metrics import mean_error, rmse
 
 COVERAGE = 0.9
 TO_ACCEPT, TO_REFUSE = 0.975, 0.9  # the confidence needed for a change, and against one
+# Held-out errors also chose the blend and passed the guard, so few of them are too small.
+_OPTIMISM = 2.5
+_GROSS = 4.0  # robust standard deviations
 _CONFORMAL_ROWS = 30  # with fewer, an order statistic is too noisy
 
 
@@ -41,8 +44,9 @@ def clearly_smaller(errors: Floats, others: Floats, confidence: float = TO_ACCEP
 
 def stated_rmse(errors: Floats, earlier: Floats | float = 0.0) -> Floats:
     """Few errors can be small by luck, so they never lower the `earlier` figure."""
-    few = np.isfinite(errors).sum(axis=0) < _CONFORMAL_ROWS
-    return np.where(few, np.fmax(rmse(errors), earlier), rmse(errors))
+    counts, found = np.isfinite(errors).sum(axis=0).clip(1), rmse(errors)
+    cautious = np.fmax(found * (1 + _OPTIMISM / counts), earlier)
+    return np.where(counts < _CONFORMAL_ROWS, cautious, found)
 
 
 def half_widths(errors: Floats, earlier: Floats | float = 0.0) -> Floats:
@@ -70,16 +74,31 @@ def unrelated(labels: Floats, errors: Floats, base_errors: Floats, usual: Floats
     )
 
 
-def gross_errors(errors: Floats, usual: Floats, least: Floats) -> Mask:
-    """Lab values too far from the others' pattern to be real, such as a slipped decimal point.
+def gross_errors(values: Floats, labels: Floats, usual: Floats, least: Floats) -> Mask:
+    """Lab values too far from the others' pattern to be real, such as another sample's.
 
-    `usual` is the model's RMSE, and no error under `least` counts.
+    `values` are the model's and `usual` is its RMSE. No error under `least` counts, unless moving
+    the decimal point mends it.
     """
-    gross = np.zeros(errors.shape, bool)
-    for target, column in enumerate(errors.T):
-        known = column[np.isfinite(column)]
-        if len(known) >= 3:
-            middle = np.median(known)
-            scatter = max(1.4826 * np.median(np.abs(known - middle)), usual[target])
-            gross[:, target] = np.abs(column - middle) > max(8 * scatter, least[target])
+    gross = np.zeros(labels.shape, bool)
+    for target, (value, lab) in enumerate(zip(values.T, labels.T, strict=True)):
+        errors = value - lab
+        known = errors[np.isfinite(errors)]
+        if len(known) < 3:
+            continue
+        middle = np.median(known)
+        scatter = max(1.4826 * np.median(np.abs(known - middle)), usual[target])
+        off = np.abs(errors - middle)
+        mended = np.minimum(*(np.abs(value - lab * slip - middle) for slip in (10, 0.1)))
+        is_slip = mended < np.minimum(3 * scatter, off / 4)
+        # The median of a few deviations may be small by luck.
+        is_far = off > (_GROSS + 16 / len(known)) * scatter
+        gross[:, target] = is_far & (is_slip | (off > least[target]))
     return gross
+
+
+def too_many_outside(errors: Floats, widths: Floats) -> Mask:
+    """For each target, whether clearly more of the errors exceed its half width than should."""
+    counts, outside = np.isfinite(errors).sum(axis=0), (np.abs(errors) > widths).sum(axis=0)
+    expected = (1 - COVERAGE) * counts
+    return np.asarray((counts >= 3) & (outside > expected + 2 * np.sqrt(expected * COVERAGE)))

@@ -101,7 +101,10 @@ def recentre(graph: Graph, member: Member, inputs: Floats) -> Tensors:
 
 
 def follow_instrument(graph: Graph, inputs: Floats, windows: Windows | None = None) -> Tensors:
-    """Limits that take in these rows. Only a new instrument moves their centre."""
+    """Limits that take in these rows. Only a new instrument moves their centre.
+
+    A process, whose rows come with their `windows`, may return to where it was.
+    """
     watched = graph.evaluate(inputs, graph.op(DISTANCE).inputs[0])
     tensors: dict[str, Floats] = {}
     is_text, sound = np.zeros(watched.shape[1], bool), np.ones(len(watched), bool)
@@ -114,7 +117,7 @@ def follow_instrument(graph: Graph, inputs: Floats, windows: Windows | None = No
             low=np.where(texts, low, np.minimum(low, least)),
             high=np.where(texts, high, np.maximum(high, most)),
         )
-    left_out, has_moved = 1.0, is_other_instrument(graph, inputs)
+    left_out, has_moved = 1.0, windows is None and is_other_instrument(graph, inputs)
     if has_moved:
         centre = np.where(is_text, 0, watched[sound].mean(axis=0, dtype=np.float64))
         tensors |= named(DISTANCE, centre=centre)

@@ -15,6 +15,7 @@ from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
 from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors, unrelated
 from pyedge.recalibration.linear import MIN_LABELS
+from pyedge.recalibration.refreshing import changes_values, refreshed, with_frozen_limits
 from pyedge.recalibration.report import Report, TargetChange
 from pyedge.recalibration.series import refit_series, with_feedback
 from pyedge.recalibration.trainers import HeadSettings
@@ -22,27 +23,44 @@ from pyedge.samples import Samples
 from pyedge.series.timing import check_one_batch
 
 _KEPT = "The old calibration is kept: "
+# No error smaller than this many times the targets' spread is gross: a process has real upsets.
+_UPSET = {"spectra": 0.5, "table": 3.0, "series": 8.0, "batches": 3.0}
+_MUCH_WORSE = 1.5
 
 
 def recalibrate(
-    model: Model, samples: Samples, settings: HeadSettings | None = None, refit: Refit | None = None
+    model: Model,
+    samples: Samples,
+    settings: HeadSettings | None = None,
+    refit: Refit | None = None,
+    is_new: bool = False,
 ) -> tuple[Model, Report]:
-    """The model with these samples in its ledger, and with a new calibration if that is better."""
+    """The model with these samples in its ledger, and with a new calibration if that is better.
+
+    `is_new` is the user's word that the samples are from another process, as in a transfer.
+    """
     ledger, notes = extended_ledger(model, samples)
     refit = refit or partial(refit_members, settings=settings or HeadSettings())
-    model, report = refit_ledger(model, ledger, refit, partial(_sample_name, ledger, samples))
-    return model, replace(report, notes=(*notes, *report.notes))
+    result, report = refit_ledger(
+        model, ledger, refit, partial(_sample_name, ledger, samples), is_new
+    )
+    return with_frozen_limits(result, model, samples), replace(
+        report, notes=(*notes, *report.notes)
+    )
 
 
 def refit_ledger(
-    model: Model, ledger: Ledger, refit: Refit | None = None, name: Callable[[int], str] = str
+    model: Model,
+    ledger: Ledger,
+    refit: Refit | None = None,
+    name: Callable[[int], str] = str,
+    is_new: bool = False,
 ) -> tuple[Model, Report]:
     """As `recalibrate`, for the whole of a ledger. `name` names an entry in messages."""
     base, targets = model.base, model.schema.targets
-    unaided = base.graph.evaluate(ledger.inputs) - ledger.labels
+    values, spread = base.graph.evaluate(ledger.inputs), base.summaries["target.spread"]
     is_series, usual = base.schema.timing is not None, base.summaries["target.rmse"]
-    # A process has real upsets, far outside its usual spread.
-    gross = gross_errors(unaided, usual, (8 if is_series else 3) * base.summaries["target.spread"])
+    gross = gross_errors(values, ledger.labels, usual, _UPSET[base.schema.kind] * spread)
     notes = [
         f"Set aside {targets[t]} = {ledger.labels[row, t]:g} of "
         f"{name(row)}: it is far from what the other samples suggest."
@@ -81,12 +99,10 @@ def refit_ledger(
 
     refit = refit or partial(refit_members, settings=HeadSettings())
     candidate = (
-        refit_series(base, believed, refit)
+        refit_series(base, believed, refit, is_new)
         if is_series
         else refit(base, ledger.inputs, trusted, None)
     )
-    if not candidate.tensors and not model.calibration.tensors:
-        return held, report(f"{_KEPT}no candidate is clearly better.", candidate)
     # A series model may rightly lean on its lab values alone.
     if (
         not is_series
@@ -94,6 +110,9 @@ def refit_ledger(
     ):
         why = "these lab values do not follow their inputs. Check that the rows are in step."
         return held, report(_KEPT + why, candidate)
+    held = refreshed(held, believed, current_errors)
+    if not candidate.tensors and not changes_values(model.calibration):
+        return held, report(f"{_KEPT}no candidate is clearly better.", candidate)
     errors = np.where(candidate.changed, candidate.errors, base_errors)
     if not _improves_on_current(candidate, errors, current_errors):
         return held, report(f"{_KEPT}it predicts the new lab values at least as well.", candidate)
@@ -106,16 +125,19 @@ def refit_ledger(
     deployed = rmse(errors_of(result.graph))
     if not (deployed <= rmse(base_errors))[candidate.changed].all():
         return held, report(f"{_KEPT}the candidate lost its gain when compiled.", candidate)
+    result = refreshed(result, believed, np.where(candidate.changed, np.nan, base_errors))
     verdict = "Recalibrated." if candidate.tensors else "Went back to the original calibration."
     return result, report(verdict, candidate, candidate.changed)
 
 
 def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: Floats) -> bool:
     """A refit has more lab values behind it, so it gets the benefit of the doubt; the base none."""
-    if candidate.tensors:
-        return not clearly_smaller(current_errors, errors, TO_REFUSE).any()
-    on_new_rows = np.where(np.isfinite(current_errors), errors, np.nan)
-    return bool(np.nanmean(rmse(on_new_rows) / (rmse(current_errors) + 1e-30)) < 1)
+    errors = np.where(np.isfinite(current_errors), errors, np.nan)
+    if not candidate.tensors:
+        gains = clearly_smaller(errors, current_errors, TO_REFUSE)
+        return bool(gains.any() and not clearly_smaller(current_errors, errors, TO_REFUSE).any())
+    is_much_worse = rmse(errors) > _MUCH_WORSE * rmse(current_errors)
+    return not (is_much_worse & clearly_smaller(current_errors, errors)).any()
 
 
 def extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:

@@ -191,7 +191,17 @@ def test_the_commands_take_batches(run):
 
     roles = ("--target", "biomass", "--time", "hours", "--batch", "batch")
     assert "Batches: 4" in ok(
-        "train", "old.csv", *roles, "--tune", 3, "--phases", 3, "-o", "a.pyedge"
+        "train",
+        "old.csv",
+        *roles,
+        "--method",
+        "local",
+        "--tune",
+        3,
+        "--phases",
+        3,
+        "-o",
+        "a.pyedge",
     )
     assert "phases fine-tuned" in ok("recalibrate", "a.pyedge", "new.csv", "-o", "b.pyedge")
     ok("export", "b.pyedge", "--data", "test.csv", "-o", "out")

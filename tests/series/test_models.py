@@ -46,7 +46,7 @@ def test_the_lowered_network_matches_pytorch(times, signals):
 
 def test_the_window_covers_the_delay_and_feedback_removes_the_drift(line):
     sensor = line.to_sensor()
-    assert 7 <= sensor.model.schema.timing.history <= 13
+    assert sensor.model.schema.timing.history == 21
     assert process_error(sensor, seed=1) < 0.3 < process_error(sensor, seed=1, every=NEVER)
 
 
@@ -71,7 +71,7 @@ def test_recalibration_on_the_same_line_does_no_harm_and_keeps_its_ledger(line, 
     assert "Rescaled from" not in str(first.report)
     first.sensor.save(tmp_path / "a.pyedge")
     second = pyedge.load(tmp_path / "a.pyedge").recalibrate(data[500:]).sensor
-    assert second.model.calibration.ledger.labelled.sum() in (119, 120)
+    assert second.model.calibration.ledger.labelled.sum() == 118  # two precede a whole window
     assert process_error(second, seed=1) < 1.1 * process_error(sensor, seed=1)
 
 

@@ -36,6 +36,11 @@ def target_scaling(samples: Samples) -> Tensors:
     return named("target", mean=np.nanmean(labels, axis=0), spread=np.nanstd(labels, axis=0))
 
 
+def joined(members: Sequence[TrainedMember]) -> Graph:
+    graph = merged(*(member.graph for member in members))
+    return graph.then("concat", MEMBERS, "combine", [m.graph.ops[-1].name for m in members])
+
+
 def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors) -> Base:
     """`given` are the summaries so far, with the targets' scaling."""
     samples, y, summaries, spread = (
@@ -47,8 +52,7 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
     held_out = np.array([member.held_out for member in members])
     # Members are compared, and the blend is scored, on the rows that all of them held out.
     shared = np.where(np.isfinite(held_out).all(axis=0), y, np.nan)
-    graph = merged(*(member.graph for member in members))
-    graph = graph.then("concat", MEMBERS, "combine", [m.graph.ops[-1].name for m in members])
+    graph = joined(members)
     shares = blend_shares(held_out, shared, graph)
     errors = _blend_errors(held_out, shared, shares, y) * spread
     stacked = {"stacked": 1} if any(member.has_adapter for member in graph.members) else {}

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from pyedge.arrays import Floats, Indices, Mask
+from pyedge.errors import InputError
+from pyedge.foreign import lacking_operators
 from pyedge.graph import Member
 from pyedge.metrics import mean_error
 from pyedge.model import Base
@@ -29,6 +31,8 @@ def update_whole_network(
     seed: int,
     progress: bool,
 ) -> Update:
+    if lacking := lacking_operators(base.graph):
+        raise InputError(f"a backbone with {lacking} cannot be trained here. Use strategy 6.")
     if member.phases:  # they are all head, so the native trainer can free every layer
         every = tuple(range(len(member.phases[0].head)))
         return update_head(base, member, inputs, labels, groups, HeadSettings(every, seed=seed))

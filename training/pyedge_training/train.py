@@ -30,11 +30,14 @@ from pyedge_training.pls.recipe import PlsSettings, train_pls
 from pyedge_training.problem import Problem
 from pyedge_training.resnet.recipe import train_resnet
 from pyedge_training.resnet.settings import ResNetSettings
+from pyedge_training.selection import comparison, needed_members
 from pyedge_training.splits import validation_rows
 from pyedge_training.windowing import SeriesSettings, shared_front, with_history
 
 MIN_SAMPLES = 8
 _VALIDATION_SHARE = 0.2
+# Spare lags cost nothing once they are weighted by relevance, and the next line may be slower.
+_AMPLE_WINDOW = 21
 _UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 
 
@@ -42,6 +45,7 @@ _UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 class Recipe:
     method: InceptionSettings | ResNetSettings | LocalSettings | EnsembleSettings | PlsSettings
     series: SeriesSettings = field(default_factory=SeriesSettings)
+    automatic: bool = False  # drop idle members, and compare the result with simple models
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,8 @@ def train(
     given = given.bridged(bridging)
     _check_learnable(given.take(given.labelled & given.complete), given)
     if given.schema.timing is not None:
-        given = with_history(given, recipe.series, seed)
+        weighs_lags = isinstance(recipe.method, ResNetSettings) and recipe.method.extended
+        given = with_history(given, recipe.series, seed, _AMPLE_WINDOW if weighs_lags else 1)
     rows = given.windowed(max(1000, _UNLABELLED_VALUES // given.schema.width))
     samples, notes = _usable(rows, given)
     if given.schema.kind == "table" and (copies := _copies(samples)).any():
@@ -106,9 +111,12 @@ def train(
             if isinstance(settings, LocalSettings)
             else [train_pls(problem, settings)]
         )
+    members, dropped = needed_members(members, problem) if recipe.automatic else (members, ())
     base = assemble(members, problem, summaries)
+    closing = (*dropped, *(comparison(base, problem) if recipe.automatic else ()))
     base = replace(
-        base, history=(f"Trained on {len(samples)} lab samples, seed {seed}", *base.history)
+        base,
+        history=(f"Trained on {len(samples)} lab samples, seed {seed}", *base.history, *closing),
     )
     return Training(Model(compile_base(base, samples.inputs[validation])), named, notes)
 

@@ -92,7 +92,7 @@ def _tuned(
     whole_batch: bool,
 ) -> tuple[Model, Report]:
     if strategy == "slope-bias":
-        return recalibrate(Model(base), target, refit=refit_slope_bias)
+        return recalibrate(Model(base), target, refit=refit_slope_bias, is_new=True)
     default = HeadSettings(
         _LAYERS.get(strategy),
         "auto" if strategy == "6" else "none",
@@ -107,6 +107,7 @@ def _tuned(
             Model(base),
             target,
             refit=partial(refit_members, settings=settings, update_network=whole),
+            is_new=True,
         )
 
     def error(**changes: Any) -> float:

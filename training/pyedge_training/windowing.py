@@ -9,6 +9,7 @@ from pyedge.arrays import Tensors, evenly
 from pyedge.errors import InputError
 from pyedge.graph import INPUT, SCALED, Graph, named
 from pyedge.metrics import series_error
+from pyedge.recalibration.scaling import local_spread
 from pyedge.recalibration.series import LEVEL_IS_FIXED
 from pyedge.samples import Samples
 from pyedge.series.feedback import LEVEL_ALPHA, LEVEL_LENGTH
@@ -40,11 +41,18 @@ class SeriesSettings:
         return LEVEL_LENGTH - 1 if self.detrend in ("signals", "both") else 0
 
 
-def with_history(series: Samples, settings: SeriesSettings, seed: int) -> Samples:
-    """The same rows, with the window's length in their schema."""
+def with_history(
+    series: Samples, settings: SeriesSettings, seed: int, shortest: int = 1
+) -> Samples:
+    """The same rows, with the window's length in their schema.
+
+    A length that is searched for is at least `shortest`, if gaps allow.
+    """
     if series.schema.batch is not None:  # a batch's window is only averaged
         return _with_history(series, settings.window or 1)
-    return _with_history(series, (settings.window or _best_window(series, seed)) + settings.lead_in)
+    return _with_history(
+        series, (settings.window or _best_window(series, seed, shortest)) + settings.lead_in
+    )
 
 
 def shared_front(windows: Samples, settings: SeriesSettings) -> tuple[Graph, Tensors]:
@@ -77,7 +85,12 @@ def shared_front(windows: Samples, settings: SeriesSettings) -> tuple[Graph, Ten
         graph = graph.then(
             "filter", "detrended", "prepare", [SCALED], {"spacing": signals}, taps=taps[:, None]
         )
-    summaries = named("signals", mean=rows.mean(axis=0), spread=rows.std(axis=0))
+    summaries = named(
+        "signals",
+        mean=rows.mean(axis=0),
+        spread=rows.std(axis=0),
+        local_spread=local_spread(windows.inputs, signals),
+    )
     if settings.detrend in ("lab", "both"):
         summaries[LEVEL_IS_FIXED] = np.ones(1, np.float32)
     return graph, summaries
@@ -89,7 +102,7 @@ def _with_history(series: Samples, history: int) -> Samples:
     return replace(series, schema=replace(series.schema, timing=timing))
 
 
-def _best_window(series: Samples, seed: int) -> int:
+def _best_window(series: Samples, seed: int, shortest: int) -> int:
     """By ridge regression on the lags, which costs far less than a network for each length."""
     signals = len(series.schema.inputs)
     most = len(_with_history(series, 1).windowed(0))
@@ -114,5 +127,7 @@ def _best_window(series: Samples, seed: int) -> int:
         errors = cross_validate_ridge(x[:, -length * signals :], y, folds) - y
         return float(np.exp(np.log(series_error(errors) + 1e-30).mean()))
 
-    errors = {length: error(length) for length in _WINDOWS if length <= longest}
+    errors = {
+        length: error(length) for length in _WINDOWS if min(shortest, longest) <= length <= longest
+    }
     return min(length for length in errors if errors[length] <= _TOLERANCE * min(errors.values()))

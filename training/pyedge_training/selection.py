@@ -1,0 +1,113 @@
+"""What `auto` adds to a method: dropping idle members, and a comparison with simple models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pyedge.arrays import Floats, Tensors, evenly
+from pyedge.metrics import rmse, series_error
+from pyedge.model import Base
+from pyedge.recalibration.blend import blend_shares, blended
+from pyedge.recalibration.series import fixed_levels, tuned_feedback
+from pyedge.samples import Samples
+from pyedge.series.feedback import Feedback
+from pyedge_training.assembly import TrainedMember, joined
+from pyedge_training.pls.recipe import PlsSettings, train_pls
+from pyedge_training.problem import Problem
+
+_WORTH = 1.02  # a network stays if some target's error would grow by this factor without it
+_USELESS = 3.0  # times the best member's error, on every target
+_ALIKE = 0.2  # of the error: members that differ by less are one
+_PLS_VALUES = 1 << 20
+
+
+def needed_members(
+    members: Sequence[TrainedMember], problem: Problem
+) -> tuple[list[TrainedMember], tuple[str, ...]]:
+    """The members that earn their place, and a line for each that does not.
+
+    A network is most of a model's size and time, so it must lower the error. A linear member is
+    tiny, and may be the one that suits the next instrument, so it must only be sound and distinct.
+    """
+    parts = dict(zip(members, joined(members).members, strict=True))
+    held_out = np.array([member.held_out for member in members])
+    y = np.where(np.isfinite(held_out).all(axis=0), problem.labels, np.nan)
+    measure = series_error if problem.samples.schema.kind == "series" else rmse
+
+    def error(some: list[TrainedMember]) -> Floats:
+        values = np.array([member.held_out for member in some])
+        return measure(blended(values, blend_shares(values, y, joined(some))) - y) + 1e-12
+
+    def why_idle(family: list[TrainedMember], others: list[TrainedMember]) -> str | None:
+        own, part = family[0], parts[family[0]]
+        if not part.is_linear:
+            return None if (error(others) > _WORTH * error(kept)).any() else "it adds nothing"
+        if not any(parts[other].is_linear for other in others):
+            return None
+        errors = error([own])
+        if (errors > _USELESS * np.min([error([other]) for other in others], axis=0)).all():
+            return "its error is far larger"
+        needs = {op.name for op in own.graph.ops}
+        for other in others:
+            is_alike = (rmse(own.held_out - other.held_out) < _ALIKE * errors).all()
+            if is_alike and parts[other].features in needs:
+                return f"it only repeats {parts[other].name}"
+        return None
+
+    kept, lines, spread = list(members), [], np.nanstd(problem.samples.labels, axis=0)
+    for name in dict.fromkeys(part.family for part in parts.values()):
+        family = [member for member in kept if parts[member].family == name]
+        others = [member for member in kept if member not in family]
+        if others and (why := why_idle(family, others)):
+            figures = ", ".join(f"{e:.4g}" for e in rmse(family[0].held_out - y) * spread)
+            lines.append(f"{name}: dropped, since {why}; validation RMSE {figures}")
+            kept = others
+    return kept, tuple(lines)
+
+
+def comparison(base: Base, problem: Problem) -> tuple[str, ...]:
+    """For each target, the model's validation RMSE beside that of PLS and of no model at all."""
+    samples = problem.samples
+    trivial, errors = _trivial(samples, base.summaries)
+    columns = base.summaries["target.rmse"], _pls_error(problem, base.summaries), rmse(errors)
+    return tuple(
+        f"Comparison for {target}: RMSE {own:.4g}, against {pls:.4g} for PLS and {none:.4g} for "
+        f"{trivial}"
+        for target, own, pls, none in zip(samples.schema.targets, *columns, strict=True)
+    )
+
+
+def _pls_error(problem: Problem, summaries: Tensors) -> Floats:
+    most = max(500, _PLS_VALUES // problem.samples.inputs.shape[1])
+    rows = np.unique(
+        np.concatenate(
+            [np.flatnonzero(k)[evenly(k.sum(), most)] for k in np.isfinite(problem.labels).T]
+        )
+    )
+    samples, labels = problem.samples.take(rows), problem.labels[rows]
+    pls = train_pls(replace(problem, samples=samples, labels=labels), PlsSettings())
+    errors, schema = (pls.held_out - labels) * summaries["target.spread"], samples.schema
+    if schema.timing is None or samples.times is None or schema.batch:
+        return rmse(errors)
+    errors -= fixed_levels(schema.timing, samples.times, samples.labels, summaries)
+    return rmse(tuned_feedback(schema.timing, samples.times, samples.labels, errors, summaries)[1])
+
+
+def _trivial(samples: Samples, summaries: Tensors) -> tuple[str, Floats]:
+    """The name and the errors of what a plant would do with no model."""
+    timing, times, labels = samples.schema.timing, samples.times, samples.labels
+    errors = summaries["target.mean"] - labels
+    if timing is None or times is None or (samples.schema.batch and len(samples.runs) < 2):
+        return "the mean", errors
+    if not samples.schema.batch:
+        feedback = Feedback.level_alone(timing, times, labels, summaries)
+        levels = feedback.levels(times, labels, labels, timing.lab_delay)
+        return "past lab values alone", errors + levels
+    batches = samples.runs
+    for batch, previous in zip(batches, [batches[-1], *batches], strict=False):
+        for target, y in enumerate(labels.T):
+            if len(known := previous[np.isfinite(y[previous])]):
+                ages = times[batch] - times[batch[0]], times[known] - times[previous[0]]
+                errors[batch, target] = np.interp(*ages, y[known]) - y[batch]
+    return "the previous batch", errors
