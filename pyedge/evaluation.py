@@ -7,7 +7,11 @@ from functools import cached_property
 
 from pyedge.arrays import Floats
 from pyedge.metrics import Scores, score
+from pyedge.model import Model
 from pyedge.readings import Readings
+from pyedge.screening.classes import events
+from pyedge.screening.decision import prevalence_of, threshold_of
+from pyedge.screening.scores import score_screening
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,9 +19,19 @@ class Evaluation:
     targets: Sequence[str]
     readings: Readings
     labels: Floats  # [rows, targets], NaN where not scored
+    model: Model | None = None  # needed for a screening, whose classes and threshold it holds
+
+    @cached_property
+    def events(self) -> Floats:
+        assert self.model is not None
+        return events(self.model.schema.classes, self.labels[:, 0])
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
+        if (model := self.model) is not None and model.schema.classes:
+            setting = threshold_of(model.graph), prevalence_of(model.summaries)
+            value = self.readings.value[:, 0]
+            return {self.targets[0]: score_screening(self.events, value, *setting)}
         columns = (self.labels, self.readings.value, self.readings.lower, self.readings.upper)
         return {name: score(*(c[:, t] for c in columns)) for t, name in enumerate(self.targets)}
 

@@ -12,6 +12,7 @@ from pyedge.errors import InputError
 from pyedge.model import Base, Gate, Model
 from pyedge.model_file import pack
 from pyedge.recalibration.policy import refit_ledger
+from pyedge.screening.decision import threshold_of
 from pyedge.weights import int8_layers
 from pyedge_export.compiling import at_precision, float_weights, gate_base
 from pyedge_export.devices import Device
@@ -36,16 +37,17 @@ def export(
     data: Floats | None = None,
     keep_ledger: bool = False,
     device: Device | None = None,
+    labels: Floats | None = None,
 ) -> Export:
     """Write model.pyedge, model.onnx, model.tflite and report.html.
 
-    The gate runs again on raw inputs `data`, and on the rows of a recalibration. The calibration
-    is frozen into the base, unless `keep_ledger`.
+    The gate runs again on raw inputs `data`, with their `labels` if any, and on the rows of a
+    recalibration. The calibration is frozen into the base, unless `keep_ledger`.
     """
     if precision not in PRECISIONS:
         raise InputError(f"there is no precision {precision!r}. Use {', '.join(PRECISIONS)}.")
     frozen = frozen_float_base(model)
-    gates = _gates(model, frozen, data)
+    gates = _gates(model, frozen, data, labels)
     gate = _passed_gate(model, gates, precision)
     # Other precisions need the float weights, which stay on the bench.
     kept = {"auto": gate, precision: gate}
@@ -56,7 +58,12 @@ def export(
         result = device.fitted(result)
 
     schema = result.schema
-    description = json.dumps({"inputs": schema.inputs, "targets": schema.targets})
+    facts: dict[str, object] = {"inputs": schema.inputs, "targets": schema.targets}
+    if schema.categories:
+        facts["categories"] = schema.categories
+    if schema.classes:
+        facts |= {"flags": schema.classes[1], "threshold": threshold_of(result.graph)}
+    description = json.dumps(facts)
     files = {"model.pyedge": pack(result)}
     files |= {
         f"model.{name}": write_standalone(result.graph, name, description)
@@ -71,16 +78,21 @@ def export(
     return Export(result, gate, sizes)
 
 
-def _gates(model: Model, frozen: Base, data: Floats | None) -> dict[str, Gate]:
+def _gates(
+    model: Model, frozen: Base, data: Floats | None, labels: Floats | None
+) -> dict[str, Gate]:
     earlier, ledger = model.base.gates, model.calibration.ledger
-    parts = [ledger.inputs] if ledger is not None and model.calibration.tensors else []
+    parts = [(ledger.inputs, ledger.labels)] if ledger and model.calibration.tensors else []
     if data is not None:
-        parts.append(data[np.isfinite(frozen.graph.evaluate(data)).all(axis=1)])
-        if not len(parts[-1]):
+        values = frozen.graph.evaluate(data)
+        is_sound = np.isfinite(values).all(axis=1)
+        parts.append((data[is_sound], (np.nan * values if labels is None else labels)[is_sound]))
+        if not is_sound.any():
             raise InputError("--data has no row with a complete set of inputs to run the gate on.")
     if not parts:
         return dict(earlier)
-    again = gate_base(frozen, np.concatenate(parts), earlier["auto"].int8_layers)
+    inputs, known = (np.concatenate(part) for part in zip(*parts, strict=True))
+    again = gate_base(frozen, inputs, earlier["auto"].int8_layers, known)
     return {name: again[name] if gate.passed else gate for name, gate in earlier.items()}
 
 

@@ -10,15 +10,22 @@ from pyedge.graph import Activation, Graph, Op
 from pyedge.metrics import rmse
 from pyedge.model import Gate
 from pyedge.runtimes import RUNNERS
+from pyedge.screening.decision import THRESHOLD, Tally, threshold_of
+from pyedge.screening.scores import average_precision
 from pyedge.weights import with_precision
 from pyedge_export.writers import formats_of, standalone_inputs, write_standalone
 
 # Independent errors add in squares, so a difference of 20% of the RMSE adds 2% to it.
 LIMIT = 0.2
+# For a screening too: average precision, the share of decisions, and recall at the threshold.
+SCREENING_LIMITS = (0.005, 0.005, 0.01)
+_SATURATED = 0.9999  # above this, the order of probabilities is rounding
 # A difference is itself estimated from few rows, so `auto` stays this far inside the limit.
 _AUTO_SHARE = 0.75
 _MIN_PRODUCTS = 20_000  # with fewer, quantising the inputs costs more time than int8 saves
 _MIN_BOUNDED_PRODUCTS = 4096  # after a sigmoid, no time goes on finding their range
+_MIN_GATED_PRODUCTS = 8192  # a network of these has many, which together overflow the cache
+_FEW_LAYERS = 16  # among more, several are widened at a time
 _ROUNDING = 1e-4  # of a target's spread: what float32 itself can differ by
 
 
@@ -30,6 +37,7 @@ class Validation:
     inputs: Floats
     rmse: Floats  # of the float model, held out
     spread: Floats
+    events: Floats | None = None  # for a screening: 1, 0, or NaN where unknown
 
     @cached_property
     def expected(self) -> Floats:
@@ -42,22 +50,63 @@ class Validation:
             results[name] = RUNNERS[name](write_standalone(graph, name))(
                 *standalone_inputs(graph, self.inputs)
             )
-        differences = {
-            name: tuple(rmse(np.nan_to_num(result - self.expected, nan=1e30)).tolist())
-            for name, result in results.items()
-        }
-        limits = np.maximum(LIMIT * self.rmse, _ROUNDING * self.spread)
-        return Gate(int8_layers, len(self.inputs), tuple(limits.tolist()), differences)
+        differences = {name: self.differences(result) for name, result in results.items()}
+        return Gate(int8_layers, len(self.inputs), self.limits, differences)
+
+    @property
+    def limits(self) -> tuple[float, ...]:
+        own = np.maximum(LIMIT * self.rmse, _ROUNDING * self.spread).tolist()
+        return (*own, *(SCREENING_LIMITS if THRESHOLD in self.graph.tensors else ()))
+
+    def differences(self, values: Floats) -> tuple[float, ...]:
+        """One for each limit."""
+        own = rmse(np.nan_to_num(values - self.expected, nan=1e30)).tolist()
+        if THRESHOLD not in self.graph.tensors:
+            return tuple(own)
+        return (*own, *self._screening_differences(np.nan_to_num(values[:, 0])))
+
+    def _screening_differences(self, found: Floats) -> tuple[float, float, float]:
+        """In average precision, in decisions and in recall.
+
+        Lab results may be absent, or be ones that the model has learned. So the float model's own
+        probabilities also stand in for them, and the larger difference counts.
+        """
+        both = np.array([self.expected[:, 0], found], float)
+        flags = both >= threshold_of(self.graph)
+        truths = [both[0].clip(1e-30)]
+        if self.events is not None and np.nansum(self.events):
+            truths.append(self.events)
+        gaps = []
+        for truth in truths:
+            known = np.isfinite(truth)
+            precisions = [
+                average_precision(Tally.of_rows(p[known].clip(max=_SATURATED), truth[known]))
+                for p in both
+            ]
+            # Less than one expected event is too few to have a recall, or a precision.
+            weight = min(truth[known].sum(), 1)
+            recalls = flags[:, known] @ truth[known] / truth[known].sum()
+            gaps.append(weight * np.ptp([precisions, recalls], axis=1))
+        precision, recall = np.max(gaps, axis=0).tolist()
+        return precision, float(np.mean(flags[0] != flags[1])), recall
 
 
 def quantisable_layers(graph: Graph) -> tuple[str, ...]:
     """Network layers that int8 makes faster. Those that see the input directly stay float."""
-    return tuple(
+    gated = tuple(
+        op.name
+        for op in graph.ops
+        if op.kind == "gated"
+        and op.attributes["residual"]
+        and graph.tensor(op.name, "weight").size >= _MIN_GATED_PRODUCTS
+    )
+    return gated + tuple(
         op.name
         for whole in graph.members
         for member in whole.phases or [whole]
         for op in (*member.backbone, *member.head[:-1])
         if op.inputs[0] != member.prepared
+        and op.kind != "gated"
         and graph.has(op.name, "weight")
         and graph.tensor(op.name, "weight").shape[1] * np.prod(graph.shape(op.name))
         >= (_MIN_BOUNDED_PRODUCTS if _is_bounded(graph.op(op.inputs[0])) else _MIN_PRODUCTS)
@@ -84,7 +133,7 @@ def run_gates(validation: Validation, trusted: tuple[str, ...] | None = None) ->
         # Widen the most harmful layer first, until what is left passes.
         order = sorted(layers, key=lambda layer: validation.measure((layer,), True).share)
         while chosen.share > _AUTO_SHARE and order:
-            order.pop()
+            del order[-(1 if len(order) <= _FEW_LAYERS else len(order) // 3) :]
             kept = tuple(layer for layer in layers if layer in order)
             chosen = validation.measure(kept) if kept else gates["float"]
     return {**gates, "auto": chosen}

@@ -1,0 +1,171 @@
+"""Refitting a screening model's final layers and threshold from confirmed lab results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyedge.arrays import Floats, Tensors
+from pyedge.graph import named
+from pyedge.ledger import Ledger
+from pyedge.metrics import correlation, rmse
+from pyedge.model import Base, Calibration, Model
+from pyedge.recalibration.limits import follow_instrument
+from pyedge.recalibration.report import Report, TargetChange
+from pyedge.screening.classes import events
+from pyedge.screening.coverage import at_prevalence, is_mostly_flagged, unconfirmed
+from pyedge.screening.decision import (
+    SUMMARY,
+    Policy,
+    Tally,
+    prevalence_of,
+    threshold_of,
+    threshold_tensors,
+)
+from pyedge.screening.description import screening_in_words
+from pyedge.screening.last_layer import LastLayer, scores_of
+from pyedge.screening.learned import were_learned
+from pyedge.screening.logistic import fit_logistic, log_loss, log_odds, probability
+
+MIN_EACH = 3  # lab results of each class
+# How much likelier, as a logarithm, held-out results must be under a change: about 20 times.
+EVIDENCE = 3.0
+_FOLDS = 10
+_FIXED = 1e-6
+# For each candidate, how far the bias, the slope and the other weights are expected to move.
+_DOUBTS = ((2.0, _FIXED, _FIXED), (2.0, 0.3, _FIXED), (2.0, 0.3, 0.3), (2.0, 0.3, 1.0))
+_SURPRISE = 7.0  # a log loss: odds of a thousand to one
+_LEAST_EVENTS = 20  # for a threshold; validation's events make up the number
+_LEAST_ORDINARY = 20
+_CUT = f"{SUMMARY}.cut"  # a calibration's threshold, as a score of its base
+_KEPT = "The old calibration is kept: "
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    change: Floats
+    held_out: Floats  # log-odds
+
+
+def refit_screening(
+    model: Model, ledger: Ledger, name: Callable[[int], str] = str
+) -> tuple[Model, Report]:
+    """From the base and the whole ledger; accepted only on held-out evidence."""
+    is_old = were_learned(ledger.inputs, model.base.summaries)
+    kept = np.flatnonzero(~is_old)
+    result, report = _refit(model, ledger.take(kept), lambda entry: name(kept[entry]))
+    note = f"Left out {is_old.sum():,} samples that the model was trained on."
+    return result, replace(report, notes=(*report.notes, *[note] * bool(is_old.any())))
+
+
+def _refit(model: Model, ledger: Ledger, name: Callable[[int], str]) -> tuple[Model, Report]:
+    base, classes, known = model.base, model.schema.classes, np.flatnonzero(ledger.labelled)
+    x, y, unseen = (
+        ledger.inputs[known],
+        events(classes, ledger.labels[known, 0]),
+        ~ledger.fitted[known],
+    )
+    held, current = (
+        Model(base, replace(model.calibration, ledger=ledger)),
+        scores_of(model.graph, x),
+    )
+
+    def report(verdict: str, refit: Refit | None, *notes: str, accepted: bool = False) -> Report:
+        before = _root_brier(current[unseen], y[unseen])
+        after = None if refit is None else _root_brier(refit.held_out, y)
+        change = TargetChange(len(y), before, after, accepted)
+        return Report(accepted, verdict, {model.schema.targets[0]: change}, notes)
+
+    if min(y.sum(), (1 - y).sum()) < MIN_EACH:
+        why = f"at least {MIN_EACH} lab results each of {' and of '.join(classes)} are needed."
+        return held, report(_KEPT + why, None)
+    if not unseen.any():
+        return held, report(f"{_KEPT}there is no new lab result to use.", None)
+
+    layer = LastLayer(base.graph, base.summaries)
+    scores, terms = layer.terms(x)
+    thresholds = [
+        float(log_odds(threshold_of(base.graph))),
+        *model.calibration.summaries.get(_CUT, ()),
+    ]
+    is_partial = is_mostly_flagged(scores, min(thresholds))
+    refit = refitted(scores, terms, y, is_partial)
+    losses = [log_loss(found, y) for found in (scores, current, refit.held_out)]
+    notes = [
+        f"Check the lab result of {name(row)}: the model gives it under one chance in 1,000."
+        for row in known[unseen & (losses[2] > _SURPRISE)][:5]
+    ]
+    if is_partial:
+        notes.append("These are mostly flagged samples, so misses are estimated from validation.")
+    if _runs_backwards(refit, scores, y):
+        why = "these lab results run against the model. Check that the classes are not swapped."
+        return held, report(_KEPT + why, refit, *notes)
+    # No one result, which may be mistyped, counts for more than a surprise.
+    of_base, of_current, of_refit = np.minimum(losses, _SURPRISE)
+    is_better = (of_base - of_refit).sum() > EVIDENCE
+    if not is_better and not model.calibration.tensors:
+        return held, report(f"{_KEPT}no candidate is clearly better.", refit, *notes)
+    if ((of_refit if is_better else of_base) - of_current)[unseen].sum() > EVIDENCE * is_better:
+        why = "it predicts the new lab results at least as well."
+        return held, report(_KEPT + why, refit, *notes)
+
+    tensors: Tensors = {}
+    summaries: Tensors = {}
+    if is_better:
+        tensors, summaries = _calibrated(layer, base, refit, scores, y, thresholds)
+        ordinary = ~ledger.labelled if is_partial else np.ones(len(ledger), bool)
+        if ordinary.sum() >= _LEAST_ORDINARY:
+            tensors = {**tensors, **follow_instrument(base.graph, ledger.inputs[ordinary])}
+    fitted = replace(ledger, fitted=np.ones(len(ledger), bool))
+    result = Model(base, Calibration(tensors, summaries, fitted))
+    verdict = "Recalibrated." if is_better else "Went back to the original calibration."
+    return result, report(verdict, refit, *screening_in_words(result), *notes, accepted=True)
+
+
+def refitted(scores: Floats, terms: Floats, y: Floats, keep_slope: bool = False) -> Refit:
+    """The candidates, blended by how well each predicts rows that it was not fitted to."""
+    order = np.lexsort((scores, y))  # so the order of arrival cannot matter
+    fold = np.argsort(order) % _FOLDS
+    changes, held_out = [], np.empty((len(_DOUBTS), len(y)))
+    for own, (bias, slope, others) in zip(held_out, _DOUBTS, strict=True):
+        doubt = np.r_[bias, _FIXED if keep_slope else slope, [others] * (terms.shape[1] - 2)]
+        for out in (fold == k for k in range(_FOLDS)):
+            change = fit_logistic(terms[~out], y[~out], doubt, scores[~out])[0]
+            own[out] = scores[out] + terms[out] @ change
+        changes.append(fit_logistic(terms, y, doubt, scores)[0])
+    losses = log_loss(held_out, y).sum(axis=1)
+    shares = np.exp((losses.min() - losses) / 2)
+    shares /= shares.sum()
+    return Refit(shares @ changes, shares @ held_out)
+
+
+def _runs_backwards(refit: Refit, scores: Floats, y: Floats) -> bool:
+    """Whether events clearly have the lower scores."""
+    return bool(refit.change[1] < -0.95 or correlation(scores, y) * np.sqrt(len(y)) < -2.5)
+
+
+def _calibrated(
+    layer: LastLayer, base: Base, refit: Refit, scores: Floats, y: Floats, thresholds: list[float]
+) -> tuple[Tensors, Tensors]:
+    ends = np.array([thresholds[0], thresholds[0] + 1])
+    moved = layer.moved(ends, refit.change)
+    # Below the threshold, the odds are taken to have moved as they did at it.
+    odds = np.exp(log_odds(prevalence_of(base.summaries)) + moved[0] - ends[0])
+    expected = at_prevalence(Tally.of(base.summaries), float(odds))
+    missing = unconfirmed(scores, expected, thresholds)
+    # Where the lab saw most samples, the shortfall is noise, which only the threshold should fear.
+    sizes = missing.sum(axis=1) * (missing.sum() > len(y)) + np.array([(1 - y).sum(), y.sum()])
+    borrowed = expected.counts * max(0, _LEAST_EVENTS - y.sum()) / expected.counts[1].sum()
+    tally = Tally.of_rows(refit.held_out, y)
+    tally += Tally(layer.moved(expected.scores, refit.change), missing + borrowed)
+    threshold = Policy.of(base.summaries).threshold(tally)
+    tensors, summaries = layer.changed(refit.change)
+    return {**tensors, **threshold_tensors(threshold)}, {
+        **summaries,
+        **tally.summaries(threshold, sizes[1] / sizes.sum()),
+        **named(SUMMARY, cut=[ends[0] + (threshold - moved[0]) / (moved[1] - moved[0])]),
+    }
+
+
+def _root_brier(scores: Floats, y: Floats) -> float | None:
+    return float(rmse(probability(scores) - y)) if len(y) else None

@@ -1,0 +1,1 @@
+"""Screening for rare events: TabNet, the members beside it, and their calibration."""

@@ -1,0 +1,179 @@
+"""From samples with two classes to a compiled screening model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyedge.arrays import Floats, Mask
+from pyedge.errors import InputError
+from pyedge.model import Model
+from pyedge.samples import Samples
+from pyedge.screening.description import prevalence_in_words
+from pyedge.screening.learned import summarise_learned
+from pyedge.screening.logistic import log_loss
+from pyedge_export.compiling import compile_base
+from pyedge_training.relevance import Relevance, analyse
+from pyedge_training.search import Space
+from pyedge_training.synthesis.rules import Rule
+from pyedge_training.synthesis.sampling import Synthesis, synthesise
+from pyedge_training.tabnet.combiner import Line, combine, held_out_precision
+from pyedge_training.tabnet.members import Family, train_perceptrons, train_tabnets, train_trees
+from pyedge_training.tabnet.rows import Rows
+from pyedge_training.tabnet.settings import ScreeningSettings
+
+_EASY = 0.995  # from this average precision on, nothing more is tried
+FEW_EVENTS = 30  # too few to learn a distribution from, or to set a threshold well
+_PLENTY = 2000  # of events: made-up ones would add nothing
+_RARE = 0.2
+_SUPPORTED = 1.645  # standard errors
+_WIDTHS = [8, 16, 20, 24, 32, 48, 62, 64]
+_SPACE: Space = {
+    "decision": _WIDTHS,
+    "attention": _WIDTHS,
+    "steps": [3, 4, 5, 6, 8, 10],
+    "relaxation": (1.0, 2.0),
+    "sparsity": (1e-5, 0.1),
+    "rate": (1e-3, 0.1),
+    "batch_size": [16, 32, 58, 128, 256],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """A trained model, and what its report shows."""
+
+    model: Model
+    notes: tuple[str, ...]
+    rows: Rows  # with every input, whether selected or not
+    held_out: Floats  # each row's probability
+    synthesis: Synthesis | None
+    analysed: Relevance | None
+
+    @cached_property
+    def relevance(self) -> Relevance:
+        return self.analysed or analyse(self.rows)
+
+
+def train_screening(
+    given: Samples,
+    settings: ScreeningSettings,
+    seed: int = 0,
+    progress: bool = False,
+    judged: Mask | None = None,
+) -> Screening:
+    """If `judged` marks some of the rows, only those set the probabilities and the threshold."""
+    schema = given.schema
+    if schema.axis and (settings.select or settings.diffusion == "on" or settings.rules):
+        raise InputError("--select, --diffusion and --rule are for tables. Leave them out.")
+    rules = [Rule.parse(text, schema) for text in settings.rules]
+    usable = given.take(given.labelled & given.complete)
+    whole = rows = Rows.of(usable, seed)
+    history = [
+        f"Trained on {len(rows.y):,} lab samples, {rows.y.sum():,} of them with "
+        f"{schema.targets[0]} = {schema.classes[1]}, seed {seed}"
+    ]
+    analysed, kept = None, np.ones(len(schema.inputs), bool)
+    if settings.select:
+        analysed = analyse(whole)
+        rows = whole.with_inputs(kept := analysed.select(settings.select))
+        history.append(
+            f"Selected {kept.sum()} of {len(kept)} inputs: {', '.join(rows.samples.schema.inputs)}"
+        )
+    settings = _searched(rows, settings, progress)
+
+    tabnets = synthesis = None
+    if settings.diffusion != "on":
+        tabnets = train_tabnets(rows, settings, (), progress)
+    is_easy = tabnets is not None and held_out_precision(tabnets.held_out, rows.y) >= _EASY
+    if tabnets is None or (
+        settings.diffusion == "auto" and (rules or (_may_gain(rows) and not is_easy))
+    ):
+        synthesis = synthesise(
+            whole, settings.copies, settings.mix.synthetic, settings.denoiser, rules, progress
+        )
+        if synthesis.shortfall and tabnets is None:
+            raise InputError(synthesis.shortfall)
+        verdict = f"not used: {synthesis.shortfall}"
+        if not synthesis.shortfall:
+            made = [events[:, kept] for events in synthesis.events]
+            tabnets, verdict = _supported(
+                tabnets, train_tabnets(rows, settings, made, progress), rows
+            )
+        history.append(f"diffusion: {synthesis.acceptance:.0%} of draws accepted; {verdict}")
+    assert tabnets is not None
+    families = [tabnets]
+    if settings.blend and not is_easy:
+        families += [train_perceptrons(rows, progress), train_trees(rows)]
+    if judged is not None:
+        blank = np.where(np.isin(rows.samples.rows, given.rows[judged]), 0, np.nan)
+        families = [replace(family, held_out=family.held_out + blank) for family in families]
+
+    base, held_out = combine(
+        families, rows, settings.policy, settings.prevalence or rows.prevalence
+    )
+    summaries = {**base.summaries, **summarise_learned(usable.inputs[:, kept])}
+    base = replace(base, summaries=summaries, history=(*history, *base.history))
+    model = Model(compile_base(base, rows.samples.inputs, rows.samples.labels))
+    notes = _notes(given, rows, settings, held_out) + (synthesis.notes if synthesis else ())
+    return Screening(model, notes, whole, held_out, synthesis, analysed)
+
+
+def _may_gain(rows: Rows) -> bool:
+    is_rare = rows.prevalence < _RARE and FEW_EVENTS <= rows.y.sum() < _PLENTY
+    return bool(is_rare and not rows.samples.schema.axis)
+
+
+def _supported(plain: Family | None, augmented: Family, rows: Rows) -> tuple[Family, str]:
+    """Synthetic rows are used only if real held-out rows show a gain beyond chance."""
+    if plain is None:
+        return augmented, "used"
+    before, after = (held_out_precision(f.held_out, rows.y) for f in (plain, augmented))
+    known = np.isfinite(plain.held_out)
+    losses = [
+        log_loss(Line.fit(f.held_out, rows.y)(f.held_out[known]), rows.y[known].astype(float))
+        for f in (plain, augmented)
+    ]
+    gains = losses[0] - losses[1]
+    figures = f"validation average precision {after:.3f} with it and {before:.3f} without"
+    if after > before and gains.mean() > _SUPPORTED * gains.std() / np.sqrt(len(gains)):
+        return augmented, f"used, for {figures}"
+    return plain, f"not used, for no clear gain: {figures}"
+
+
+def _searched(rows: Rows, settings: ScreeningSettings, progress: bool) -> ScreeningSettings:
+    parts: dict[str, Any] = {"architecture": settings.architecture, "descent": settings.descent}
+
+    def changed(values: dict[str, Any]) -> ScreeningSettings:
+        new: dict[str, Any] = {
+            name: replace(part, **{k: v for k, v in values.items() if hasattr(part, k)})
+            for name, part in parts.items()
+        }
+        return replace(settings, **new)
+
+    # Other folds than the final ones, or the winner's luck would flatter its validation.
+    redealt = replace(rows, seed=rows.seed + 1)
+
+    def error(**values: Any) -> float:
+        trial = train_tabnets(redealt, changed(values), (), progress)
+        return -held_out_precision(trial.held_out, rows.y)
+
+    start = {k: getattr(part, k) for part in parts.values() for k in _SPACE if hasattr(part, k)}
+    return changed(settings.search.best(error, _SPACE, start, rows.seed))
+
+
+def _notes(
+    given: Samples, rows: Rows, settings: ScreeningSettings, held_out: Floats
+) -> tuple[str, ...]:
+    notes, flagged = [], given.schema.classes[1]
+    if (lost := given.labelled & ~given.complete).any():
+        notes.append(f"Left out {lost.sum()} with missing inputs: {given.names(lost)}.")
+    if (count := int(rows.y[np.isfinite(held_out)].sum())) < FEW_EVENTS:
+        notes.append(f"The threshold rests on only {count} samples of {flagged}, so it is rough.")
+    if settings.prevalence is None and rows.prevalence >= _RARE:
+        notes.append(
+            f"Probabilities assume the file's share of {flagged}, "
+            f"{prevalence_in_words(rows.prevalence)}. If production differs, give --prevalence."
+        )
+    return tuple(notes)
