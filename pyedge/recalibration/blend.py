@@ -10,6 +10,8 @@ from pyedge.recalibration.stack import fit_stack, is_stacked
 # A process wanders outside its past, where a network fails worse than a line and than validation
 # shows. So it must clearly win to get much of a share.
 _SERIES_NETWORK_ODDS = 0.15
+# A table's rows are validated among their own neighbours in time, and the plant then moves on.
+_TABLE_COUNT = 4
 
 
 def blend_shares(held_out: Floats, labels: Floats, graph: Graph) -> Floats:
@@ -27,6 +29,8 @@ def blend_shares(held_out: Floats, labels: Floats, graph: Graph) -> Floats:
     # The rows of a batch err together, so a handful of batches says little about who is better.
     is_routed = any(member.phases for member in graph.members)
     counts = 1 if is_routed else np.isfinite(labels).sum(axis=0)
+    if any(member.has_adapter for member in graph.members):
+        counts = np.minimum(counts, _TABLE_COUNT)
     shares = (errors / errors.min(axis=0)) ** (-2 * np.sqrt(counts))
     shares /= kin.sum(axis=1, keepdims=True)
     if is_series:

@@ -13,7 +13,7 @@ from pyedge.graph import OUTPUT, QUALIFIED, Member, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, combined, standardised
-from pyedge.recalibration.evidence import clearly_smaller, half_widths, stated_rmse
+from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, half_widths, stated_rmse
 from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS
@@ -21,6 +21,7 @@ from pyedge.recalibration.lines import update_linear
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update, Updater
 
+_LEVEL = 1.05
 _MANY = 30  # lab values
 _DECISIVE = 2.5  # an error that falls by this factor did not do so by luck
 
@@ -66,6 +67,11 @@ def refit_members(
 
     updates, combiner, errors = attempt(update_network or partial(update_head, settings=settings))
     gains, changed = worth_it(errors), _smaller(errors, base_errors)
+    if any(member.has_adapter for member in members):
+        # An ensemble's gain lies in its shared layers, so a target need only not lose by them.
+        enough = np.isfinite(errors).sum(axis=0) >= MIN_LABELS
+        is_level = rmse(errors) < _LEVEL * rmse(base_errors)
+        changed = enough & is_level & ~clearly_smaller(base_errors, errors, TO_REFUSE)
     if gains.any() and not changed.all():
         # Hidden layers serve every target, so only last layers can leave some exactly as they are.
         updates, combiner, errors = attempt(

@@ -123,7 +123,7 @@ def refit_ledger(
     result = Model(base, calibration)
     # Validation ran in the trainer; this is the model that will really run, int8 and all.
     deployed = rmse(errors_of(result.graph))
-    if not (deployed <= rmse(base_errors))[candidate.changed].all():
+    if not (deployed <= np.fmax(rmse(base_errors), rmse(errors)))[candidate.changed].all():
         return held, report(f"{_KEPT}the candidate lost its gain when compiled.", candidate)
     result = refreshed(result, believed, np.where(candidate.changed, np.nan, base_errors))
     verdict = "Recalibrated." if candidate.tensors else "Went back to the original calibration."

@@ -77,7 +77,6 @@ def curved_member(
     bands: Bands,
     relevance: Floats,
     units: int,
-    activation: Activation,
 ) -> TrainedMember:
     """Ridge regression on the features and on random units of the relevant ones.
 
@@ -88,7 +87,7 @@ def curved_member(
     weight = random.standard_normal((units, x.shape[1])) * relevance
     weight /= np.sqrt((x * relevance).var(axis=0).sum()) + 1e-30
     bias = random.standard_normal(units) - weight @ x.mean(axis=0)
-    attributes = {"activation": int(activation)}
+    attributes = {"activation": int(Activation.RELU)}
     bent = prepared.then("dense", f"{name}.units", attributes, weight=weight, bias=bias)
     # Together the units start with half the features' variance.
     gain = np.sqrt(x.var(axis=0).sum() / (2 * bent.rows.var(axis=0).sum() + 1e-30))

@@ -56,8 +56,10 @@ def needed_members(
         return None
 
     kept, lines, spread = list(members), [], np.nanstd(problem.samples.labels, axis=0)
-    for name in dict.fromkeys(part.family for part in parts.values()):
-        family = [member for member in kept if parts[member].family == name]
+    # An ensemble's smooth networks add nothing until the process drifts, so it is judged whole.
+    names = {m: "ensemble" if part.has_adapter else part.name for m, part in parts.items()}
+    for name in dict.fromkeys(names.values()):
+        family = [member for member in kept if names[member] == name]
         others = [member for member in kept if member not in family]
         if others and (why := why_idle(family, others)):
             figures = ", ".join(f"{e:.4g}" for e in rmse(family[0].held_out - y) * spread)

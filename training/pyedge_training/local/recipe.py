@@ -16,7 +16,7 @@ from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.trainers import Layer, run_stages, trained_layers
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.clusters import find_phases
-from pyedge_training.linear_members import curved_member, ridge_member
+from pyedge_training.linear_members import ridge_member
 from pyedge_training.local.settings import LocalSettings
 from pyedge_training.preparation import Prepared, prepare
 from pyedge_training.problem import Problem
@@ -27,7 +27,7 @@ _NAME = "local"
 _BATCH_SIZE = 64
 _MAX_ROWS = 20_000
 _REACH, _LINEAR_REACH = 3.0, 6.0  # standard deviations
-_BAND_ROUNDS, _LEAST_RELEVANCE, _UNITS = 3, 0.05, 32
+_BAND_ROUNDS, _LEAST_RELEVANCE = 3, 0.05
 _LEAST_WEIGHT = 0.05
 _MAX_FOLDS = 5
 # Rows this strongly in a neighbouring phase train a network too, so that it is sound at its edges.
@@ -45,10 +45,10 @@ def train_local(problem: Problem, settings: LocalSettings) -> list[TrainedMember
     if problem.samples.schema.batch is None:
         raise InputError("local needs batches. Name their columns with --batch and --time.")
     phases = _train_phases(problem, settings)
-    return [phases, *(_linear_members(problem) if settings.extended else ())]
+    return [phases, _linear_member(problem)] if settings.extended else [phases]
 
 
-def _linear_members(problem: Problem) -> list[TrainedMember]:
+def _linear_member(problem: Problem) -> TrainedMember:
     """Signals are scaled by all rows and bounded, so that a controlled one's upset does no harm.
 
     The bound is wide enough for a total, such as of feed, to grow in a longer batch.
@@ -57,12 +57,7 @@ def _linear_members(problem: Problem) -> list[TrainedMember]:
     rows = signals.graph.evaluate(problem.samples.inputs, signals.value)
     signals = replace(signals, rows=rows)
     bands = Bands(np.eye(rows.shape[1]), _BAND_ROUNDS, _LEAST_RELEVANCE)
-    line = ridge_member("linear", signals, problem, "ridge regression on bounded signals", bands)
-    relevance = line.summaries["linear.relevance"]
-    return [
-        line,
-        curved_member("curves", signals, problem, bands, relevance, _UNITS, Activation.TANH),
-    ]
+    return ridge_member("linear", signals, problem, "ridge regression on bounded signals", bands)
 
 
 def _bounded(name: str, problem: Problem, reach: float) -> Prepared:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from pyedge.arrays import Mask
 from pyedge.errors import InputError
-from pyedge.graph import Activation
 from pyedge.metrics import rmse
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.descent import Schedule, fit_network, mixed, seeded
@@ -58,7 +57,7 @@ def _linear_members(problem: Problem) -> list[TrainedMember]:
     bands = Bands(shares, _BAND_ROUNDS, _LEAST_RELEVANCE)
     line = ridge_member("lags", lags, problem, "ridge regression on weighted lags", bands)
     relevance = line.summaries["lags.relevance"]
-    return [line, curved_member("curves", lags, problem, bands, relevance, _UNITS, Activation.RELU)]
+    return [line, curved_member("curves", lags, problem, bands, relevance, _UNITS)]
 
 
 def _train_network(
