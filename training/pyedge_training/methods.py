@@ -52,7 +52,8 @@ class Tuning:
 
 def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
     method = method.lower()
-    if method == "auto":
+    automatic = method == "auto"
+    if automatic:
         is_curve = len(schema.axis) >= MIN_POINTS
         is_narrow = len(encoded_names(schema)) <= MAX_COLUMNS and tuning.components is None
         method = {
@@ -74,7 +75,7 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
         **{name: given.pop(name) for name in _BY_KIND["series"] if name in given}
     )
     if method == "pls":
-        return Recipe(PlsSettings(**given), series)
+        return Recipe(PlsSettings(**given), series, automatic)
     home = {"resnet": resnet, "local": local, "ensemble": ensemble}.get(method, inception)
     presets: Mapping[str, Any] = home.PRESETS
     if (name := given.pop("preset", "default")) not in presets:
@@ -86,4 +87,4 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
         )
     elif home is inception:
         given["plain"] = method == "cnn"
-    return Recipe(replace(presets[name], **given), series)
+    return Recipe(replace(presets[name], **given), series, automatic)
