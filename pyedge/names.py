@@ -5,11 +5,18 @@ import re
 from typing import Any
 
 _AXIS_NAME = re.compile(r"x?\s*(\d+(?:[.,]\d*)?)\s*(?:nm)?", re.IGNORECASE)
+_UNIT_IN_NAME = re.compile(r"(.*\S)\s*(?:\[([^\[\]]+)\]|\((?!\d+\))([^()]+)\))")
 
 
 def name_key(name: object) -> str:
     """The same for names that differ only in case or spacing."""
     return " ".join(str(name).split()).casefold()
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """`Torque [Nm]` as name and unit."""
+    match = _UNIT_IN_NAME.fullmatch(name) if name.endswith(("]", ")")) else None
+    return (match[1], (match[2] or match[3]).strip()) if match else (name, "")
 
 
 def axis_position(name: object) -> float | None:

@@ -11,8 +11,8 @@ import numpy as np
 from pyedge.errors import InputError
 from pyedge.files import dates
 from pyedge.files.cells import is_numeric, is_state, to_number
-from pyedge.files.table import listed, split_unit
-from pyedge.names import name_key
+from pyedge.files.table import listed
+from pyedge.names import name_key, split_unit
 
 Row = Sequence[str]
 

@@ -18,7 +18,8 @@ from pyedge.errors import InputError
 from pyedge.files.options import ReadOptions
 from pyedge.files.reader import as_datetimes
 from pyedge.files.summary import roles
-from pyedge.files.table import Table, split_unit
+from pyedge.files.table import Table
+from pyedge.names import split_unit
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANELS, _ACROSS = 24, 3

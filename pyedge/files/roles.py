@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pyedge.files.layout import UNNAMED
-from pyedge.files.table import Table, split_unit
+from pyedge.files.table import Table
 from pyedge.files.times import clock_columns, date_columns
+from pyedge.names import split_unit
 
 _ID = re.compile(
     r"(.*[ _.-])?(id|uid|udi|uuid|index|idx|nr|serial)\.?|unnamed: \d+|#|no\.?|row|record|scan"

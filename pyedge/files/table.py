@@ -13,15 +13,7 @@ from numpy.typing import NDArray
 from pyedge.errors import InputError
 from pyedge.files.cells import to_numbers
 from pyedge.files.options import DecimalMark, ReadOptions
-from pyedge.names import name_key
-
-_UNIT_IN_NAME = re.compile(r"(.*\S)\s*(?:\[([^\[\]]+)\]|\((?!\d+\))([^()]+)\))")
-
-
-def split_unit(name: str) -> tuple[str, str]:
-    """`Torque [Nm]` as name and unit."""
-    match = _UNIT_IN_NAME.fullmatch(name) if name.endswith(("]", ")")) else None
-    return (match[1], (match[2] or match[3]).strip()) if match else (name, "")
+from pyedge.names import name_key, split_unit
 
 
 def loose_key(name: str) -> str:

@@ -17,7 +17,8 @@ from pyedge.files.cells import is_numeric
 from pyedge.files.delimited import Delimited, understand
 from pyedge.files.layout import unique_names
 from pyedge.files.options import ReadOptions
-from pyedge.files.table import Table, choose, listed, split_unit
+from pyedge.files.table import Table, choose, listed
+from pyedge.names import split_unit
 
 
 def open_excel(path: Path, options: ReadOptions) -> Delimited:
