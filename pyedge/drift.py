@@ -13,6 +13,7 @@ from pyedge.graph import DISTANCE, Graph
 from pyedge.model import Model
 from pyedge.readings import Reading
 from pyedge.recalibration.embedding import EMBEDDING, drift_level, embedded, features_of
+from pyedge.screening.classes import events
 from pyedge.series.bridging import BRIDGED, bridge
 
 _STATE_VERSION = 1
@@ -22,6 +23,7 @@ _SIGMAS = 1.645  # in half a 90% interval
 _SLACK = np.array([0.5, 0.5, 1.3])[:, None]
 _LIMIT = np.array([5.5, 5.5, 3.4])[:, None]
 _CLIP = 3.0  # so that no single lab value raises an alarm
+_ODDS = 3.0  # the change that a screening's charts look for
 _FAULTS = (
     "Lab values of {} keep lying above the model's.",
     "Lab values of {} keep lying below the model's.",
@@ -99,9 +101,13 @@ class DriftMonitor:
         labels = schema.align_labels(values, 1)[0]
         sigma = np.subtract(reading.upper, reading.lower) / (2 * _SIGMAS) + 1e-30
         z = np.clip((labels - np.asarray(reading.value)) / sigma, -_CLIP, _CLIP)
+        steps = np.array([z, -z, np.abs(z)]) - _SLACK
+        if schema.classes:  # log likelihood ratios, for odds of an event that are higher or lower
+            odds, chance = np.array([[_ODDS], [1 / _ODDS], [1]]), np.asarray(reading.value)
+            steps = events(schema.classes, labels) * np.log(odds) - np.log1p(chance * (odds - 1))
         with self._lock:
             # Capped, so that an alarm ends soon after its cause does.
-            moved = np.clip(self._charts + np.array([z, -z, np.abs(z)]) - _SLACK, 0, 1.5 * _LIMIT)
+            moved = np.clip(self._charts + steps, 0, 1.5 * _LIMIT)
             self._charts = np.where(np.isnan(z), self._charts, moved)
 
     def state(self) -> bytes:

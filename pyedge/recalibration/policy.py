@@ -20,6 +20,7 @@ from pyedge.recalibration.report import Report, TargetChange
 from pyedge.recalibration.series import refit_series, with_feedback
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.samples import Samples
+from pyedge.screening.recalibration import refit_screening
 from pyedge.series.timing import check_one_batch
 
 _KEPT = "The old calibration is kept: "
@@ -57,6 +58,8 @@ def refit_ledger(
     is_new: bool = False,
 ) -> tuple[Model, Report]:
     """As `recalibrate`, for the whole of a ledger. `name` names an entry in messages."""
+    if model.schema.classes:
+        return refit_screening(model, ledger, name)
     base, targets = model.base, model.schema.targets
     values, spread = base.graph.evaluate(ledger.inputs), base.summaries["target.spread"]
     is_series, usual = base.schema.timing is not None, base.summaries["target.rmse"]

@@ -32,6 +32,8 @@ from pyedge_training.resnet.recipe import train_resnet
 from pyedge_training.resnet.settings import ResNetSettings
 from pyedge_training.selection import comparison, needed_members
 from pyedge_training.splits import validation_rows
+from pyedge_training.tabnet.recipe import Screening, train_screening
+from pyedge_training.tabnet.settings import ScreeningSettings
 from pyedge_training.windowing import SeriesSettings, shared_front, with_history
 
 MIN_SAMPLES = 8
@@ -43,7 +45,14 @@ _UNLABELLED_VALUES = 1 << 22  # in the windows that are drawn from a series
 
 @dataclass(frozen=True)
 class Recipe:
-    method: InceptionSettings | ResNetSettings | LocalSettings | EnsembleSettings | PlsSettings
+    method: (
+        InceptionSettings
+        | ResNetSettings
+        | LocalSettings
+        | EnsembleSettings
+        | PlsSettings
+        | ScreeningSettings
+    )
     series: SeriesSettings = field(default_factory=SeriesSettings)
     automatic: bool = False  # drop idle members, and compare the result with simple models
 
@@ -53,6 +62,7 @@ class Training:
     model: Model
     outliers: tuple[str, ...]  # these name samples, so they stay out of the model file
     notes: tuple[str, ...]
+    screening: Screening | None = None  # what a screening's report shows
 
 
 def train(
@@ -62,6 +72,9 @@ def train(
     keep_outliers: bool = False,
     progress: bool = False,
 ) -> Training:
+    if isinstance(recipe.method, ScreeningSettings):
+        screening = train_screening(given, recipe.method, seed, progress)
+        return Training(screening.model, (), screening.notes, screening)
     bridging = _bridging(given)
     given = given.bridged(bridging)
     _check_learnable(given.take(given.labelled & given.complete), given)
