@@ -30,8 +30,8 @@ class _Pace:
 
 
 _GENTLE, _BOLD = _Pace("gently", 300, 0.3, 1), _Pace("boldly", 10, 1, 2)
-# A member that stays near the source, in case what the new rows show does not last.
-_STEADY = _Pace("slightly", 30_000, 0.3, 1)
+# A steady member keeps the source's shape, in case what the new rows show does not last.
+_STEADY = _Pace("in slope and bias", 0, 0, 0)
 _ADAPTER_FREEDOM = 3.0  # a new line differs most in its inputs
 _STILL_POOR = 1.5  # times the model's usual error: only then is the bold pace tried
 _EPOCHS, _MOST_STEPS = 20, 4000
@@ -94,6 +94,8 @@ def _fit(
         return layers
     if layers[-1].trainable:
         layers = _rescaled(layers, *_slope_and_bias(_predict(layers, x), y))
+    if pace is _STEADY:
+        return layers
     noise = np.sqrt(usual * np.fmax(usual, rmse(_predict(layers, x) - y)))
     level = np.exp(np.log(noise).mean())
     weights, batches = level / noise, -(-len(x) // settings.batch_size)

@@ -30,18 +30,9 @@ class Networks(nn.Module):
             x = torch.baddbmm(bias, x.relu() if index else x, weight)
         return (x * self.emphasis).transpose(0, 1).flatten(1)
 
-    def member(
-        self, front: Graph, name: str, index: int, tuned: Sequence[int], steady: bool = False
-    ) -> Graph:
-        """Network `index` after `front`, behind an adapter that changes nothing yet.
-
-        The adapter, the last layer and the hidden layers in `tuned`, from 1, may be refitted.
-        A `steady` member is only ever refitted a little.
-        """
-        inputs = self.weights[0].shape[1]
-        attributes = {"activation": Activation.NONE, "trainable": 1, "adapter": 1, "steady": steady}
-        tensors = {"weight": np.eye(inputs), "bias": np.zeros(inputs)}
-        graph = front.then("dense", f"{name}.adapter", "head", [SCALED], attributes, **tensors)
+    def member(self, front: Graph, name: str, index: int, tuned: Sequence[int]) -> Graph:
+        """Network `index` after `front`, of which the hidden layers `tuned`, from 1, may change."""
+        graph = with_adapter(front, name, steady=not tuned)
         for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
             is_hidden = number <= HIDDEN_LAYERS
             graph = graph.then(
@@ -66,3 +57,12 @@ def tuned_layers(member: int, freezing: str) -> range:
     if freezing == "incremental":  # the first layers are frozen, one more in each member
         return range(member + 2, HIDDEN_LAYERS + 1)
     return range(member + 1, member + 2)
+
+
+def with_adapter(front: Graph, name: str, steady: bool) -> Graph:
+    """An adapter that changes nothing yet. A `steady` member is refitted in slope and bias only."""
+    width = front.shape(SCALED)[0]
+    attributes = {"activation": Activation.NONE, "adapter": 1, "steady": steady}
+    attributes["trainable"] = not steady
+    tensors = {"weight": np.eye(width), "bias": np.zeros(width)}
+    return front.then("dense", f"{name}.adapter", "head", [SCALED], attributes, **tensors)

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from pyedge.arrays import Floats, Mask
 from pyedge.errors import InputError
-from pyedge.graph import SCALED, named
+from pyedge.graph import SCALED, Graph, named
 from pyedge.metrics import rmse
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.descent import Schedule, fit_network, predict, seeded
 from pyedge_training.encoding import encoded_readings, standardised_front
-from pyedge_training.ensemble.network import Networks, tuned_layers
+from pyedge_training.ensemble.network import Networks, tuned_layers, with_adapter
 from pyedge_training.ensemble.selection import idle_inputs, owners
 from pyedge_training.ensemble.settings import HIDDEN_LAYERS, MEMBERS, EnsembleSettings
 from pyedge_training.linear_members import cross_validate_ridge, ridge_member
@@ -24,6 +24,7 @@ from pyedge_training.problem import Problem
 
 _EPOCHS = 40
 _FEWEST_STEPS, _MOST_STEPS = 1500, 12_000
+_CURVED = 1.1
 _TRIAL_SHARE = 0.4
 _WEIGHT_DECAY, _STRONG_DECAY = 0.05, 1.0
 _MAX_INPUTS = 1000
@@ -56,10 +57,21 @@ def train_ensemble(
     ]
     if settings.diverse:
         smooth, held_out = _fit(prepared, problem, validation, settings, True, is_smooth=True)
-        graph = smooth.member(prepared.graph, "smooth", 0, [1], steady=True)
+        graph = smooth.member(prepared.graph, "smooth", 0, [])
         members.append(TrainedMember(graph, held_out[0], "the same, with strong weight decay"))
-        members.append(ridge_member("ridge", prepared, problem, "ridge regression"))
+        ridge = ridge_member("ridge", prepared, problem, "ridge regression")
+        known = np.where(validation[:, None], problem.labels, np.nan)
+        networks_error = rmse(np.mean([member.held_out for member in members], axis=0) - known)
+        # If a line is nearly enough, it should follow a new plant freely.
+        is_curved = (rmse(ridge.held_out - known) > _CURVED * networks_error).any()
+        members.append(_steady(ridge, prepared.graph) if is_curved else ridge)
     return members
+
+
+def _steady(ridge: TrainedMember, front: Graph) -> TrainedMember:
+    graph, line = with_adapter(front, "ridge", steady=True), ridge.graph.ops[-1]
+    ops = (*graph.ops, replace(line, inputs=(graph.ops[-1].name,)))
+    return replace(ridge, graph=Graph(ops, {**ridge.graph.tensors, **graph.tensors}), summaries={})
 
 
 def _selected(
