@@ -70,6 +70,11 @@ if(PYEDGE_PYTHON)
   install(TARGETS _core DESTINATION pyedge COMPONENT python)
 endif()
 
+if(PYEDGE_LIBRARY)
+  enable_language(C)
+  add_subdirectory(csrc/capi)
+endif()
+
 if(PYEDGE_TESTS)
   add_executable(count_allocations tests/native/count_allocations.cpp)
   add_executable(fuzz_plan tests/native/fuzz_plan.cpp)

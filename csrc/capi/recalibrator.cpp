@@ -1,0 +1,280 @@
+#include "capi/recalibrator.h"
+
+#include <cmath>
+
+#include "learn/evidence.h"
+
+namespace pyedge {
+namespace {
+
+constexpr float kLeastShare = 1e-3f;
+constexpr double kRangeMargin = 0.25;
+
+}  // namespace
+
+Complaint Recalibrator::run(const Program& current, const float* inputs, const float* labels,
+                            size_t samples, pyedge_recalibration& result) noexcept {
+  if (const Complaint complaint = take_samples(inputs, labels, samples); complaint.code) {
+    return complaint;
+  }
+  const float* rows = inputs_.data();
+  base_->run(rows_, &rows, outputs_.data(), nullptr);
+  for (size_t i = 0; i < samples; ++i) {
+    if (std::isnan(base_values_[places_[i] * targets_])) {
+      return {PYEDGE_BAD_SCAN, "sample %zu (from 0) gives no result. Scan it again.", i};
+    }
+  }
+  float* outputs[] = {current_values_.data(), qualified_.data()};
+  current.run(rows_, &rows, outputs, nullptr);
+
+  bool is_accepted = false;
+  const char* verdict = decide(is_accepted);
+  if (is_accepted) std::fill_n(is_fitted_.data(), rows_, 1.0f);
+  uint8_t* given_aside = &set_aside_[capacity_];
+  for (size_t i = 0; i < samples; ++i) given_aside[i] = set_aside_[places_[i]];
+  writer_.begin();
+  for (const Part& part : parts_) writer_.add(part.name, part.next.data(), part.rows, part.width);
+  writer_.add("ledger.inputs", inputs_.data(), rows_, width_);
+  writer_.add("ledger.labels", labels_.data(), rows_, targets_);
+  writer_.add("ledger.fitted", is_fitted_.data(), rows_, 0);
+  const std::string_view bytes = writer_.finish();
+  result = {is_accepted, verdict, changes_.data(), given_aside, bytes.data(), bytes.size()};
+  return {};
+}
+
+// A sample is known by its inputs, and keeps the lab values that a repeat does not replace.
+Complaint Recalibrator::take_samples(const float* inputs, const float* labels,
+                                     size_t samples) noexcept {
+  const Complaint full{PYEDGE_NO_MEMORY,
+                       "these and the earlier samples are more than the %zu reserved. Load with a "
+                       "higher max_lab_samples.",
+                       static_cast<size_t>(capacity_)};
+  if (!samples) return {PYEDGE_BAD_ARGUMENT, "there is no sample. Give at least one."};
+  if (samples > places_.size()) return full;
+  std::copy(saved_labels_.begin(), saved_labels_.end(), labels_.begin());
+  std::copy(saved_is_fitted_.begin(), saved_is_fitted_.end(), is_fitted_.begin());
+  rows_ = saved_;
+  for (size_t i = 0; i < samples; ++i, inputs += width_, labels += targets_) {
+    int row = 0;
+    while (row < rows_ && !std::equal(inputs, inputs + width_, &inputs_[row * width_])) ++row;
+    if (row == capacity_) return full;
+    float* known = &labels_[(places_[i] = row) * targets_];
+    if (row == rows_) {
+      std::copy_n(inputs, width_, &inputs_[rows_++ * width_]);
+      std::fill_n(known, targets_, NAN);
+      is_fitted_[row] = 0;
+    }
+    for (int t = 0; t < targets_; ++t) {
+      if (std::abs(labels[t]) > 1e15f) {
+        return {PYEDGE_BAD_LAB_VALUE, "sample %zu (from 0) has an absurd lab value. Use NaN.", i};
+      }
+      if (!std::isnan(labels[t]) && labels[t] != known[t])
+        known[t] = labels[t], is_fitted_[row] = 0;
+    }
+  }
+  return {};
+}
+
+// Leaves the parts' `next` as they are to be saved.
+const char* Recalibrator::decide(bool& is_accepted) noexcept {
+  auto& [values, labels, base_errors, current_errors, errors, scratch] = columns_;
+  const bool is_other_instrument = share_outside_limits() > 0.5;
+  bool has_enough = false, has_news = false, has_gain = false, is_unrelated = false,
+       is_worse = false;
+  for (Part& part : parts_) std::copy(part.base.begin(), part.base.end(), part.next.begin());
+  std::fill_n(set_aside_.data(), rows_, 0);
+  for (int t = 0; t < targets_; ++t) {
+    read_target(t);
+    pyedge_target_change& change = changes_[t];
+    const double before = evidence::rmse(current_errors.data(), rows_);
+    change = {evidence::count(labels.data(), rows_), 0, static_cast<float>(before), NAN};
+    has_news |= !std::isnan(before);
+    if (change.lab_values >= evidence::kMinLabels) {
+      has_enough = true;
+      for (Line& line : lines_) fit_line(line, t);
+      blend_lines(t);
+      change.after = static_cast<float>(evidence::rmse(errors.data(), rows_));
+      change.changed = evidence::convincing(errors.data(), base_errors.data(), rows_, usual_[t],
+                                            is_other_instrument);
+    }
+    if (change.changed) {
+      has_gain = true;
+      is_unrelated |=
+          evidence::unrelated(labels.data(), errors.data(), base_errors.data(), rows_, usual_[t]);
+      write_target(t);
+    }
+    const double* deployed = change.changed ? errors.data() : base_errors.data();
+    is_worse |= evidence::much_worse(deployed, current_errors.data(), rows_);
+  }
+  is_accepted = has_news && has_gain && !is_unrelated && !is_worse;
+  if (is_accepted) {
+    follow_instrument();
+    return "Recalibrated.";
+  }
+  for (Part& part : parts_) std::copy(part.current.begin(), part.current.end(), part.next.begin());
+  for (int t = 0; t < targets_; ++t) {
+    changes_[t].changed = 0;
+    read_target(t);
+    float& width = half_width_->next[t];
+    if (is_unrelated || !evidence::too_many_outside(current_errors.data(), rows_, width)) continue;
+    width = std::max<float>(width,
+                            evidence::half_width(current_errors.data(), rows_, 0, scratch.data()));
+  }
+  return !has_enough ? "The old calibration is kept: at least 3 lab values are needed."
+         : !has_news ? "The old calibration is kept: there is no new lab value to use."
+         : is_unrelated
+             ? "The old calibration is kept: these lab values do not follow their inputs."
+         : !has_gain ? "The old calibration is kept: no candidate is clearly better."
+                     : "The old calibration is kept: it predicts the new lab values better.";
+}
+
+void Recalibrator::read_target(int t) noexcept {
+  auto& [values, labels, base_errors, current_errors, errors, scratch] = columns_;
+  for (int r = 0; r < rows_; ++r) {
+    values[r] = base_values_[r * targets_ + t];
+    labels[r] = labels_[r * targets_ + t];
+  }
+  evidence::find_gross_errors(values.data(), labels.data(), rows_, usual_[t],
+                              least_gross_ * spread_[t], scratch.data(), is_gross_.data());
+  for (int r = 0; r < rows_; ++r) {
+    if (is_gross_[r]) labels[r] = NAN, set_aside_[r] = 1;
+    base_errors[r] = values[r] - labels[r];
+    current_errors[r] = is_fitted_[r] ? NAN : current_values_[r * targets_ + t] - labels[r];
+  }
+}
+
+LinearSource Recalibrator::source_of(Line& line, int target) const noexcept {
+  const size_t own = line.is_shared ? 0 : target;
+  return {line.relevance.data() + own * line.width,
+          {line.directions.data() + own * line.rank * line.width, line.rank, line.width},
+          line.singular.data() + own * line.rank,
+          line.penalty[target],
+          line.prior_variance[target]};
+}
+
+float Recalibrator::others_share(int t) const noexcept {
+  float share = 1;
+  for (const Line& line : lines_) {
+    if (line.member >= 0)
+      share -= combiner_->base[t * members_ + line.member * targets_ + t] / spread_[t];
+  }
+  return share;
+}
+
+// In standardised units, on the rows that have a lab value.
+void Recalibrator::fit_line(Line& line, int t) noexcept {
+  LinearUpdate update{{features_.data(), 0, line.width},
+                      standardised_.data(),
+                      {},
+                      line.fitted.data(),
+                      line.left_out.data()};
+  for (int r = 0; r < rows_; ++r) {
+    if (std::isnan(columns_.labels[r])) continue;
+    standardised_[update.features.rows] = (columns_.labels[r] - mean_[t]) / spread_[t];
+    double* features = update.features[update.features.rows++];
+    if (line.member >= 0) {
+      std::copy_n(&line.features[r * line.width], line.width, features);
+      continue;
+    }
+    double rest = columns_.values[r] - offset_->base[t];
+    for (const Line& other : lines_) {
+      const int column = other.member * targets_ + t;
+      if (other.member < 0) continue;
+      rest -=
+          double{combiner_->base[t * members_ + column]} * member_values_[r * members_ + column];
+    }
+    *features = rest / spread_[t] / std::max(others_share(t), kLeastShare);
+  }
+  if (line.member >= 0) {
+    std::copy_n(&line.weight->base[t * line.width], line.width, update.weight);
+  } else {
+    *update.weight = 1;
+  }
+  update_linear(source_of(line, t), update, space_.data());
+  line.fitted_bias = update.bias;
+}
+
+void Recalibrator::blend_lines(int t) noexcept {
+  const int count = evidence::count(columns_.labels.data(), rows_);
+  double least = HUGE_VAL, total = 0;
+  for (Line& line : lines_) {
+    for (int i = 0; i < count; ++i) line.left_out[i] -= standardised_[i];
+    least = std::fmin(least, line.share = evidence::rmse(line.left_out.data(), count) + 1e-12);
+  }
+  for (Line& line : lines_)
+    total += line.share = evidence::odds_in_blend(line.share / least, count);
+  for (Line& line : lines_) line.share /= total;
+  for (int r = 0, i = 0; r < rows_; ++r) {
+    double& error = columns_.errors[r] = 0 * columns_.labels[r];
+    if (std::isnan(error)) continue;
+    for (const Line& line : lines_) error += line.share * line.left_out[i] * spread_[t];
+    ++i;
+  }
+}
+
+void Recalibrator::write_target(int t) noexcept {
+  float* blend = &combiner_->next[t * members_];
+  offset_->next[t] = mean_[t];
+  if (const Line& others = lines_.back(); others.member < 0) {
+    const double gain = others.share * others.fitted[0] / std::max(others_share(t), kLeastShare);
+    for (int column = 0; column < members_; ++column) blend[column] *= gain;
+    offset_->next[t] += others.share * others.fitted_bias * spread_[t];
+  }
+  for (const Line& line : lines_) {
+    if (line.member < 0) continue;
+    blend[line.member * targets_ + t] = static_cast<float>(line.share * spread_[t]);
+    std::copy(line.fitted.begin(), line.fitted.end(), &line.weight->next[t * line.width]);
+    line.bias->next[t] = static_cast<float>(line.fitted_bias);
+  }
+  half_width_->next[t] = static_cast<float>(
+      evidence::half_width(columns_.errors.data(), rows_, usual_[t], columns_.scratch.data()));
+}
+
+double Recalibrator::share_outside_limits() const noexcept {
+  const int stride = base_->output_shape(2).size();
+  int outside = 0;
+  for (int r = 0; r < rows_; ++r) {
+    outside +=
+        distances_[r * stride] > limits_->base[0] || distances_[r * stride + 1] > limits_->base[1];
+  }
+  return static_cast<double>(outside) / rows_;
+}
+
+// Limits that take in these samples. Only a new instrument moves their centre.
+void Recalibrator::follow_instrument() noexcept {
+  const int first_ranged = width_ - static_cast<int>(is_text_.size());
+  const double outside = share_outside_limits();
+  const bool has_moved = outside > 0.5;
+  for (int j = 0, k = -first_ranged; j < width_; ++j, ++k) {
+    if (k >= 0 && is_text_[k] > 0) continue;
+    double mean = 0, least = HUGE_VAL, most = -HUGE_VAL;
+    for (int r = 0; r < rows_; ++r) {
+      const double value = inputs_[r * width_ + j];
+      mean += value / rows_, least = std::min(least, value), most = std::max(most, value);
+    }
+    if (has_moved) centre_->next[j] = static_cast<float>(mean);
+    if (k < 0) continue;
+    const double margin = (kRangeMargin + 3.0 / rows_) * (most - least) + 1e-6 * std::abs(most);
+    low_->next[k] = std::min<float>(low_->base[k], least - margin);
+    high_->next[k] = std::max<float>(high_->base[k], most + margin);
+  }
+  if (!has_moved && outside * rows_ <= std::max(1.0, 0.05 * rows_)) return;
+  // The base's program gives the distance from the new centre for a row that is moved back.
+  double* found[] = {columns_.values.data(), columns_.errors.data()};
+  const double left_out = has_moved ? std::pow(rows_ / (rows_ - 1.0), 2) : 1;
+  for (int r = 0; r < rows_; ++r) {
+    for (int j = 0; j < width_; ++j) {
+      row_[j] = inputs_[r * width_ + j] - centre_->next[j] + centre_->base[j];
+    }
+    const float* row = row_.data();
+    float* distances = distances_.data();
+    distance_->run(1, &row, &distances, nullptr);
+    for (int d = 0; d < 2; ++d) found[d][r] = left_out * distances[d];
+  }
+  for (int d = 0; d < 2; ++d) {
+    const double limit = evidence::distance_limit(found[d], rows_, columns_.scratch.data());
+    limits_->next[d] = std::fmax(limits_->base[d], static_cast<float>(limit));
+  }
+}
+
+}  // namespace pyedge
