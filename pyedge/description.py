@@ -7,6 +7,7 @@ from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
 from pyedge.model_file import FORMAT_VERSION
 from pyedge.schema import Schema
+from pyedge.screening.description import screening_facts, screening_in_words
 from pyedge.series.feedback import HALF_WIDTH
 from pyedge.weights import int8_layers, is_int8
 
@@ -57,6 +58,13 @@ def with_unit(schema: Schema, name: str) -> str:
     return f"{name} [{unit}]" if unit and unit not in name else name
 
 
+def accuracy_in_words(model: Model) -> list[str]:
+    if model.schema.classes:
+        return screening_in_words(model)
+    pairs = zip(model.schema.targets, model.rmse, strict=True)
+    return [f"Validation RMSE of {with_unit(model.schema, t)}: {error:.4g}" for t, error in pairs]
+
+
 def facts(model: Model) -> dict[str, Any]:
     """What `info --json` prints."""
     ledger, targets = model.calibration.ledger, model.schema.targets
@@ -67,6 +75,7 @@ def facts(model: Model) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "kind": model.schema.kind,
         **asdict(model.schema),
+        **(screening_facts(model) if model.schema.classes else {}),
         "history": model.base.history,
         "rmse": dict(zip(targets, model.rmse.tolist(), strict=True)),
         "interval_half_width": dict(zip(targets, half_widths, strict=True)),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pyedge.description import Layer
 from pyedge.metrics import Scores
 from pyedge.model import Gate, Model
+from pyedge.screening.description import GATE_MEASURES
+from pyedge.screening.scores import ScreeningScores
 from pyedge.timing import Latency
 
 _SCORES = {
@@ -20,6 +22,15 @@ _SCORES = {
     "RPD": ("rpd", ".2f"),
     "Coverage": ("coverage", ".0%"),
 }
+_SCREENING_SCORES = {
+    "n": ("n", ",d"),
+    "Average precision": ("average_precision", ".3f"),
+    "Recall": ("recall", ".1%"),
+    "Precision": ("precision", ".1%"),
+    "F1": ("f1", ".3f"),
+    "Accuracy": ("accuracy", ".1%"),
+    "False alarms in 1,000": ("false_alarms_per_1000", ".1f"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,16 +44,24 @@ def score_grid(scores: Mapping[str, Scores]) -> Grid:
         value = getattr(figures, field)
         return "-" if value is None else format(value, style)
 
-    rows = [(name, *(cell(s, *how) for how in _SCORES.values())) for name, s in scores.items()]
-    return Grid(("", *_SCORES), rows)
+    is_screening = any(isinstance(s, ScreeningScores) for s in scores.values())
+    columns = _SCREENING_SCORES if is_screening else _SCORES
+    rows = [(name, *(cell(s, *how) for how in columns.values())) for name, s in scores.items()]
+    return Grid(("", *columns), rows)
+
+
+def confusion_grid(classes: Sequence[str], s: ScreeningScores) -> Grid:
+    counts = (s.true_negatives, s.false_positives), (s.false_negatives, s.true_positives)
+    rows = [(f"Lab: {c}", *(f"{n:,}" for n in row)) for c, row in zip(classes, counts, strict=True)]
+    return Grid(("", "Not flagged", "Flagged"), rows)
 
 
 def gate_grid(model: Model, gate: Gate) -> Grid:
     rows = [
         (name, f"{gate.limits[t]:.3g}", *(f"{d[t]:.3g}" for d in gate.differences.values()))
-        for t, name in enumerate(model.schema.targets)
+        for t, name in enumerate(GATE_MEASURES if model.schema.classes else model.schema.targets)
     ]
-    return Grid(("Target", "Limit", *gate.differences), rows)
+    return Grid(("" if model.schema.classes else "RMS of", "Limit", *gate.differences), rows)
 
 
 def latency_grid(latencies: Mapping[str, Latency]) -> Grid:

@@ -20,7 +20,7 @@ def frozen_float_base(model: Model) -> Base:
     graph = graph.with_tensors(
         {name: widened.tensors[name] for name in calibration.tensors if name in widened.tensors}
     )
-    if int8_layers(base.graph) and calibration.ledger is not None:
+    if int8_layers(base.graph) and calibration.ledger is not None and not base.schema.classes:
         # The calibration also cancelled the mean rounding error on its instrument, now gone.
         rows = calibration.ledger.inputs
         shift = np.mean(model.graph.evaluate(rows) - graph.evaluate(rows), axis=0, dtype=float)

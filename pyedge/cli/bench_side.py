@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 import pyedge
+from pyedge.atomic import write_bytes
+from pyedge.cli import screening_options as screening
 from pyedge.cli.arguments import (
     DataPaths,
     IdColumn,
@@ -67,14 +69,15 @@ def train(
         str | None, typer.Option("--range", metavar="LOW:HIGH", help="Use only these wavelengths.")
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto, inception, cnn, resnet, local, ensemble or pls.")
+        str, typer.Option(help="auto, inception, cnn, resnet, local, ensemble, tabnet or pls.")
     ] = "auto",
     seed: Seed = 0,
     keep_outliers: Annotated[
-        bool, _tuning("Train on the samples that screening names, too.", "--keep-outliers")
+        bool, _tuning("Train on the samples that look like outliers, too.", "--keep-outliers")
     ] = False,
     preset: Annotated[
-        str | None, _tuning("The paper's settings: corn, tablet, sugarcane, pichia or textile.")
+        str | None,
+        _tuning("The paper's settings: corn, tablet, sugarcane, pichia, textile or milk."),
     ] = None,
     preprocess: Annotated[
         str | None, _tuning("none, or snv, msc, smooth, d1, d2 joined as in snv+d1:15.")
@@ -99,19 +102,35 @@ def train(
     ] = None,
     tune: Tune = None,
     sampler: Sampler = None,
+    flag: screening.Flag = None,
+    prevalence: screening.Prevalence = None,
+    recall: screening.Recall = None,
+    costs: screening.Costs = None,
+    select: screening.Select = None,
+    diffusion: screening.Diffusion = None,
+    rules: screening.Rules = None,
+    report: screening.Report = None,
 ) -> None:
     """Train a model, quantise it as far as the accuracy gate allows, and save it."""
     from pyedge.cli.training_data import read_training_data
-    from pyedge.description import inputs_in_words, with_unit
+    from pyedge.description import accuracy_in_words, inputs_in_words
     from pyedge.model_file import write_model
     from pyedge.weights import int8_layers
-    from pyedge_training.methods import Tuning, recipe_for
+    from pyedge_training.methods import SCREENING_METHODS, Tuning, recipe_for
     from pyedge_training.train import train as train_model
 
     check_output(output, labels, *data)
+    check_output(report, labels, *data)
+    if report and report.resolve() == output.resolve():
+        raise InputError(f"{report} is also the model to write. Give the report another name.")
     reading = replace(reading, id=id_column, time=time, batch=batch, targets=tuple(target))
-    samples = read_training_data(data, reading, labels, inputs or [], wavelengths, lab_delay)
+    may_screen = method.lower() in SCREENING_METHODS
+    samples = read_training_data(
+        data, reading, labels, inputs or [], wavelengths, lab_delay, may_screen, flag
+    )
     schema = samples.schema
+    if (flag or report) and not schema.classes:
+        raise InputError("--flag and --report are for screening two classes. Leave them out.")
     tuning = Tuning(
         preset,
         epochs,
@@ -127,11 +146,16 @@ def train(
         routing,
         explained,
         freezing,
+        prevalence,
+        recall,
+        costs,
+        select,
+        diffusion,
+        rules or None,
     )
     recipe = recipe_for(method, schema, tuning)
-    print(
-        f"Read {len(samples):,} rows of {schema.kind}, {samples.labelled.sum():,} with lab values."
-    )
+    kind = "a screening" if schema.classes else schema.kind
+    print(f"Read {len(samples):,} rows of {kind}, {samples.labelled.sum():,} with lab values.")
     print(f"Inputs: {inputs_in_words(schema)}.")
     print(f"Targets: {', '.join(schema.targets)}." + (f" Id: {schema.id}." if schema.id else ""))
     if timing := schema.timing:
@@ -152,8 +176,12 @@ def train(
     if schema.timing:
         print(f"The model takes {inputs_in_words(model.schema)}.")
     print(*model.base.history, sep="\n  ")
-    for name, error in zip(schema.targets, model.rmse, strict=True):
-        print(f"Validation RMSE of {with_unit(schema, name)}: {error:.4g}")
+    print(*accuracy_in_words(model), sep="\n")
+    if report and training.screening:
+        from pyedge_training.tabnet.report import training_page
+
+        write_bytes(report, training_page(training.screening).encode())
+        print(f"Wrote {report}.")
     print(f"Wrote {output}. Layers in int8: {', '.join(int8_layers(model.graph)) or 'none'}.")
 
 
@@ -238,13 +266,14 @@ def export(
     check_output(output / "model.onnx", model)
     profile = None if device is None else read_profile(device)
     loaded = model_to_export(model, data, reading, targets, inputs, wavelengths)
-    rows = None
+    rows = known = None
     if data:
         table = read_for(loaded.schema, [data], reading)
-        rows = samples_of(table, loaded.schema, False).windowed(GATE_ROWS).inputs
-    result = export_model(loaded, output, precision, rows, keep_ledger, profile)
+        samples = samples_of(table, loaded.schema, False).windowed(GATE_ROWS)
+        rows, known = samples.inputs, samples.labels
+    result = export_model(loaded, output, precision, rows, keep_ledger, profile, known)
     print(f"Layers in int8: {', '.join(result.gate.int8_layers) or 'none'}.")
-    print(f"The accuracy gate passed on {result.gate.rows} rows (RMS difference from float):")
+    print(f"The accuracy gate passed on {result.gate.rows} rows (difference from float):")
     show_grid(gate_grid(result.model, result.gate))
     if profile:
         print(profile.in_words(result.model))

@@ -40,9 +40,12 @@ def predict(
     ] = None,
     labels: LabelsPath = None,
     backend: Backend = "auto",
+    explain: Annotated[
+        bool, typer.Option("--explain", help="For screening: add each input's share.")
+    ] = False,
 ) -> None:
     """Write a value, an interval, a status and a reason for each row."""
-    from pyedge.cli.loading import assessor, chunks_for
+    from pyedge.cli.loading import assessor, chunks_for, inputs_of
     from pyedge.cli.predictions import write_predictions
     from pyedge.evaluation import statuses_in_words
 
@@ -54,7 +57,8 @@ def predict(
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
         for index, table in enumerate(chunks_for(schema, data, reading, labels)):
             readings = assess(table)
-            write_predictions(file, table, sensor.model, readings, header=index == 0)
+            shares = sensor.explain(inputs_of(table, schema)) if explain else None
+            write_predictions(file, table, sensor.model, readings, index == 0, shares)
             counts.update(readings.status)
     if output:
         print(f"Wrote {output}: {statuses_in_words(counts)}.", file=sys.stderr)
@@ -74,16 +78,16 @@ def evaluate(
     """Score a model against lab values: RMSEP, bias, SEP, slope, R2, MAE, MAPE and RPD."""
     from pyedge.cli.loading import assessor, read_for, samples_of, truth_for
     from pyedge.evaluation import Evaluation
+    from pyedge.screening.scores import ScreeningScores
     from pyedge.series.replay import Replay
-    from pyedge.tables import score_grid
+    from pyedge.tables import confusion_grid, score_grid
 
     check_output(report, model, truth, labels, *data)
     sensor = pyedge.load(model, backend)
     schema = sensor.model.schema
     table = read_for(schema, data, reading, labels)
-    evaluation = Evaluation(
-        schema.targets, assessor(sensor)(table), truth_for(table, schema, truth, reading)
-    )
+    readings, known = assessor(sensor)(table), truth_for(table, schema, truth, reading)
+    evaluation = Evaluation(schema.targets, readings, known, sensor.model)
     if not any(scores.n for scores in evaluation.scores.values()):
         raise InputError(
             f"no row of {table.source} has both a prediction and a lab value for "
@@ -104,6 +108,8 @@ def evaluate(
         show_json({target: asdict(scores) for target, scores in evaluation.scores.items()})
     else:
         show_grid(score_grid(evaluation.scores))
+        if isinstance(first := evaluation.scores[schema.targets[0]], ScreeningScores):
+            show_grid(confusion_grid(schema.classes, first))
         print(f"Rows: {evaluation.statuses}.")
 
 
@@ -159,7 +165,7 @@ def recalibrate(
 
 def info(model: ModelPath, as_json: AsJson = False) -> None:
     """Show what a model takes, how it was made, and what it holds."""
-    from pyedge.description import facts, inputs_in_words, layers, with_unit
+    from pyedge.description import accuracy_in_words, facts, inputs_in_words, layers, with_unit
     from pyedge.tables import gate_grid, layer_grid
 
     loaded = pyedge.load(model).model
@@ -169,7 +175,9 @@ def info(model: ModelPath, as_json: AsJson = False) -> None:
         return
     print(f"{model}: a model of {known['kind']}, format version {known['format_version']}")
     print(f"Inputs: {inputs_in_words(loaded.schema)}")
-    for target, error in known["rmse"].items():
+    if loaded.schema.classes:
+        print(*accuracy_in_words(loaded), sep="\n")
+    for target, error in () if loaded.schema.classes else known["rmse"].items():
         interval = f"90% interval +/- {known['interval_half_width'][target]:.4g}"
         print(
             f"Target: {with_unit(loaded.schema, target)}, validation RMSE {error:.4g}, {interval}"
@@ -185,7 +193,7 @@ def info(model: ModelPath, as_json: AsJson = False) -> None:
         )
     else:
         print("The file holds no samples, only summaries of them.")
-    print("Accuracy gate (RMS difference from the float model):")
+    print("Accuracy gate (difference from the float model):")
     show_grid(gate_grid(loaded, loaded.base.gates["auto"]))
     print("Layers:")
     show_grid(layer_grid(layers(loaded.graph)))

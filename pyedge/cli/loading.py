@@ -121,6 +121,9 @@ def labels_of(table: Table, schema: Schema, required: bool = True) -> Floats:
     present = [index for index, name in enumerate(schema.targets) if table.find(name)]
     if required and not present:
         table.require(schema.targets[0])
+    if schema.classes and present:
+        cells = table.frame[table.require(schema.targets[0])].to_numpy()
+        return schema.align_labels(cells, len(cells), f"the lab results of {table.source}")
     for index in present:
         labels[:, index] = table.numbers(schema.targets[index])
     return schema.align_labels(labels, len(labels), f"the lab values of {table.source}")

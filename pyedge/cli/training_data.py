@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pyedge.cli.classes import classes_of
 from pyedge.cli.loading import batches_of, samples_of
 from pyedge.cli.showing import show_notes
 from pyedge.errors import InputError
@@ -25,6 +26,8 @@ def read_training_data(
     inputs: Sequence[str],
     wavelengths: str | None,
     lab_delay: str | None = None,
+    may_screen: bool = True,
+    flag: str | None = None,
 ) -> Samples:
     table = read_table(paths, reading, labels)
     show_notes(table.notes)
@@ -36,7 +39,9 @@ def read_training_data(
         *table.label_columns
     ]
     schema = frame_schema(table.frame, targets, table.source, named, others, _range(wavelengths))
-    is_table = not (schema.axis or reading.time or batch)
+    schema = replace(schema, classes=classes_of(table, targets, flag) if may_screen else ())
+    is_series = (reading.time or batch) and not (schema.axis or schema.classes)
+    is_table = not (schema.axis or is_series)
     if not schema.axis and not named:
         schema = replace(schema, inputs=tuple(_fit_inputs(table, schema.inputs, is_table)))
         if not schema.inputs:
@@ -48,16 +53,15 @@ def read_training_data(
         schema = replace(schema, left_out=tuple(n for n in table.frame.columns if n not in used))
     units = {n: table.units[n] for n in (*schema.inputs, *targets) if n in table.units}
     schema = replace(schema, id=id_column, units=units)
-    if (reading.time or batch) and not schema.axis:
+    if is_series:
         schema = replace(schema, batch=batch)
         schema = replace(schema, timing=_timing(table, schema, reading.time, lab_delay))
     elif lab_delay is not None:
         raise InputError("--lab-delay is for a series of process signals. Name its --time column.")
     elif reading.time or batch:
-        show_notes(
-            ["these are spectra, so each is predicted on its own, whatever its time or batch."]
-        )
-    elif table.time_column and not schema.axis:
+        why = "the target has two classes" if schema.classes else "these are spectra"
+        show_notes([f"{why}, so each row is predicted on its own, whatever its time or batch."])
+    elif table.time_column and schema.kind == "table":
         show_notes(
             [f"rows are taken one by one. For windows and lab feedback: --time {table.time_column}"]
         )
@@ -88,7 +92,7 @@ def schema_on_new_line(model: Model, schema: Schema, table: Table, named: Sequen
         others = [name for name in table.frame.columns if name not in taken]
         # Another lab result, or a sensor that mostly fails, would cost rows.
         more = [name for name in others if table.frame[name].notna().mean() >= FILLED]
-        more = _fit_inputs(table, more, schema.kind == "table")
+        more = _fit_inputs(table, more, schema.timing is None)
         _note_giveaways(table, schema.targets, more)
     frame = table.frame.drop(columns=list(table.flaws)).rename(
         columns={column: name for name, column in columns.items()}

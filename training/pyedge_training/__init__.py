@@ -10,6 +10,7 @@ from pyedge_training.estimators import (
 from pyedge_training.firefly import FireflySampler
 from pyedge_training.own.estimator import NetworkRegressor
 from pyedge_training.splits import kennard_stone, spxy
+from pyedge_training.tabnet.estimator import TabNetClassifier
 
 __all__ = [
     "EnsembleRegressor",
@@ -19,6 +20,7 @@ __all__ = [
     "NetworkRegressor",
     "PlsRegressor",
     "ResNetRegressor",
+    "TabNetClassifier",
     "kennard_stone",
     "spxy",
 ]

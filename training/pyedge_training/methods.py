@@ -1,6 +1,6 @@
 """From a method's name and a user's overrides to its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from pyedge_training.pls.recipe import PlsSettings
 from pyedge_training.preparation import MIN_POINTS
 from pyedge_training.resnet import settings as resnet
 from pyedge_training.search import Search
+from pyedge_training.tabnet import settings as screening
 from pyedge_training.train import Recipe
 from pyedge_training.windowing import SeriesSettings
 
@@ -25,8 +26,10 @@ _OVERRIDES = {
     "resnet": ("preset", "epochs", "adversarial_weight", "tune", "sampler"),
     "local": ("preset", "phases", "routing", "explained", "tune", "sampler"),
     "ensemble": ("preset", "epochs", "freezing"),
+    "tabnet": screening.OPTIONS,
     "pls": ("preprocess", "components"),
 }
+SCREENING_METHODS = ("auto", "tabnet")
 _BY_KIND = {"series": ("window", "detrend"), "batches": ("window",)}
 
 
@@ -48,6 +51,12 @@ class Tuning:
     routing: str | None = None
     explained: float | None = None
     freezing: str | None = None
+    prevalence: str | float | None = None
+    recall: str | float | None = None
+    costs: str | tuple[float, float] | None = None
+    select: str | int | None = None
+    diffusion: str | None = None
+    rule: Sequence[str] | None = None
 
 
 def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
@@ -57,6 +66,7 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
         is_curve = len(schema.axis) >= MIN_POINTS
         is_narrow = len(encoded_names(schema)) <= MAX_COLUMNS and tuning.components is None
         method = {
+            "screening": "tabnet",
             "batches": "local",
             "series": "resnet",
             "spectra": "inception" if is_curve else "pls",
@@ -71,6 +81,10 @@ def recipe_for(method: str, schema: Schema, tuning: Tuning) -> Recipe:
         )
     if given.get("epochs", 1) < 1 or not 0 <= given.get("adversarial_weight", 0) < 1e6:
         raise InputError("epochs must be at least 1, and the adversarial weight zero or more.")
+    if (method == "tabnet") != bool(schema.classes):
+        raise InputError("tabnet, and no other method, takes one target with exactly two values.")
+    if schema.classes:
+        return Recipe(screening.screening_settings(automatic, given))
     series = SeriesSettings(
         **{name: given.pop(name) for name in _BY_KIND["series"] if name in given}
     )

@@ -12,6 +12,7 @@ from pyedge_export.freezing import frozen_float_base
 from pyedge_training.adapter import adapted
 from pyedge_training.ensemble.moving import move_ensemble
 from pyedge_training.search import Search
+from pyedge_training.tabnet.transfer import transfer_screening
 from pyedge_training.transfer import transfer
 
 
@@ -26,6 +27,8 @@ def move(
     whole_batch: bool = False,
 ) -> tuple[Model, Report]:
     """As `transfer`, but `target` may have other inputs than the model. The result takes those."""
+    if model.schema.classes:
+        return transfer_screening(model, target, source, str(strategy).lower(), seed, progress)
     frozen = frozen_float_base(model)
     base, notes = adapted(frozen, target, source)
     if base is not frozen:

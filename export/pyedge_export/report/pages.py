@@ -7,8 +7,10 @@ from importlib.resources import files
 from itertools import cycle, starmap
 
 import jinja2
+import numpy as np
 
-from pyedge.description import inputs_in_words, layers, with_unit
+from pyedge.arrays import Floats
+from pyedge.description import accuracy_in_words, inputs_in_words, layers, with_unit
 from pyedge.evaluation import Evaluation
 from pyedge.foreign import foreign_op
 from pyedge.graph import OUTPUT
@@ -16,10 +18,15 @@ from pyedge.kernels import instruction_set
 from pyedge.known_answers import synthetic_inputs
 from pyedge.model import Gate, Model
 from pyedge.runtimes import RUNNERS
+from pyedge.screening.decision import Tally, prevalence_of, threshold_of
+from pyedge.screening.description import prevalence_in_words
+from pyedge.screening.logistic import log_odds
+from pyedge.screening.scores import score_screening
 from pyedge.series.replay import Replay
-from pyedge.tables import Grid, gate_grid, latency_grid, layer_grid, score_grid
+from pyedge.tables import Grid, confusion_grid, gate_grid, latency_grid, layer_grid, score_grid
 from pyedge.timing import Latency, in_turn, time_calls
 from pyedge_export.report.plots import batch_figure, data_address, parity_figure, trend_figure
+from pyedge_export.report.screening_plots import curves_figure
 from pyedge_export.writers import formats_of, standalone_inputs
 
 _RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
@@ -47,10 +54,17 @@ def export_page(model: Model, gate: Gate, contents: Mapping[str, bytes]) -> str:
         f"The RMS difference from the float model on {gate.rows} rows, in each target's own units. "
         "The limit is 20% of the float model's RMSE, which adds about 2% to the error."
     )
-    return _page(
+    curves = []
+    if model.schema.classes:
+        gate_text = f"Each format's difference from the float model, on {gate.rows:,} rows."
+        threshold = float(log_odds(threshold_of(model.graph)))
+        picture = _curves(model, Tally.of(model.summaries), threshold)
+        curves.append(Section("Validation", [_curves_text(model)], None, picture))
+    return page(
         "Export report",
         [
-            _model_section(model),
+            model_section(model),
+            *curves,
             Section("Accuracy gate", [gate_text], gate_grid(model, gate)),
             latency_section(time_calls(calls, 0.1)),
             Section("Files", ["model.pyedge also holds summaries for recalibration."], sizes),
@@ -63,6 +77,12 @@ def evaluation_page(
     model: Model, evaluations: Mapping[str, Evaluation], title: str, more: Sequence[Section] = ()
 ) -> str:
     """One or more evaluations of the same targets, side by side."""
+    statuses = Section(
+        "Status of the rows", [f"{n}: {e.statuses}." for n, e in evaluations.items()]
+    )
+    if model.schema.classes:
+        rows = {name: (e.events, e.readings.value[:, 0]) for name, e in evaluations.items()}
+        return page(title, [*screening_sections(model, rows), statuses, model_section(model)])
     sections = []
     for index, target in enumerate(model.schema.targets):
         series = {
@@ -72,13 +92,40 @@ def evaluation_page(
         name = with_unit(model.schema, target)
         picture = data_address(parity_figure(name, series))
         sections.append(Section(name, (), score_grid(scores), {f"Parity of {target}": picture}))
-    statuses = [f"{name}: {e.statuses}." for name, e in evaluations.items()]
     terms = (
         "Bias is predicted minus lab, and SEP the spread around it. Slope is of lab values on "
         "predictions. RPD is the lab values' spread over SEP. Coverage is of the 90% interval."
     )
-    sections += [Section("Status of the rows", statuses), *more, _model_section(model)]
-    return _page(title, [*sections, Section("Terms", [terms])])
+    sections += [statuses, *more, model_section(model)]
+    return page(title, [*sections, Section("Terms", [terms])])
+
+
+def screening_sections(
+    model: Model, rows: Mapping[str, tuple[Floats, Floats]], *text: str
+) -> list[Section]:
+    """`rows` maps a title to events and their probabilities."""
+    threshold, sections = threshold_of(model.graph), []
+    for title, (events, value) in rows.items():
+        scores = score_screening(events, value, threshold, prevalence_of(model.summaries))
+        sections += [
+            Section(title, text, score_grid({model.schema.targets[0]: scores})),
+            Section("Confusion matrix", (), confusion_grid(model.schema.classes, scores)),
+        ]
+        if scores.average_precision is not None:
+            known = np.isfinite(events) & np.isfinite(value)
+            picture = _curves(model, Tally.of_rows(value[known], events[known]), threshold)
+            sections.append(Section("Curves", [_curves_text(model)], None, picture))
+    return sections
+
+
+def _curves(model: Model, tally: Tally, threshold: float) -> dict[str, str]:
+    figure = curves_figure(tally, threshold, prevalence_of(model.summaries))
+    return {"Precision and false alarms against recall": data_address(figure)}
+
+
+def _curves_text(model: Model) -> str:
+    share = prevalence_in_words(prevalence_of(model.summaries))
+    return f"The curves, and false alarms in 1,000 samples, are for a prevalence of {share}."
 
 
 def replay_page(model: Model, replay: Replay, title: str) -> str:
@@ -89,7 +136,7 @@ def replay_page(model: Model, replay: Replay, title: str) -> str:
         name = with_unit(model.schema, target)
         picture = {f"Trend of {target}": data_address(plot(replay, index, name))}
         sections.append(Section(name, (), score_grid(replay.scores(index)), picture))
-    return _page(title, [*sections, _model_section(model)])
+    return page(title, [*sections, model_section(model)])
 
 
 def batch_section(model: Model, replay: Replay) -> Section:
@@ -110,13 +157,11 @@ def latency_section(latencies: Mapping[str, Latency]) -> Section:
     return Section("Latency", [text], latency_grid(latencies))
 
 
-def _model_section(model: Model) -> Section:
-    pairs = zip(model.schema.targets, model.rmse, strict=True)
-    errors = ", ".join(f"{with_unit(model.schema, target)} {error:.4g}" for target, error in pairs)
-    lines = [f"Inputs: {inputs_in_words(model.schema)}", f"Validation RMSE: {errors}"]
+def model_section(model: Model) -> Section:
+    lines = [f"Inputs: {inputs_in_words(model.schema)}", *accuracy_in_words(model)]
     return Section("Model", [*lines, *model.base.history])
 
 
-def _page(title: str, sections: Sequence[Section]) -> str:
+def page(title: str, sections: Sequence[Section]) -> str:
     source = files(__package__).joinpath("page.html").read_text("utf-8")
     return str(jinja2.Template(source, autoescape=True).render(title=title, sections=sections))

@@ -14,7 +14,7 @@ from pyedge.arrays import Floats, Indices, evenly
 from pyedge.series.replay import Replay
 from pyedge.series.timing import in_time_order, runs
 
-_COLOURS = (
+COLOURS = (
     "#0072b2",
     "#d55e00",
     "#009e73",
@@ -33,7 +33,7 @@ def parity_figure(target: str, series: Mapping[str, tuple[Floats, Floats]]) -> F
         known = np.flatnonzero(np.isfinite(lab) & np.isfinite(predicted))
         shown = known[evenly(len(known), _MAX_POINTS)]
         for axes, y in ((parity, predicted), (residuals, predicted - lab)):
-            colour = _COLOURS[index % len(_COLOURS)]
+            colour = COLOURS[index % len(COLOURS)]
             axes.scatter(lab[shown], y[shown], 16, colour, alpha=0.7, linewidths=0, label=label)
     ends = (*parity.get_xlim(), *parity.get_ylim())
     parity.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)), title="Parity")
@@ -41,7 +41,7 @@ def parity_figure(target: str, series: Mapping[str, tuple[Floats, Floats]]) -> F
     residuals.axhline(0, color="0.3", linewidth=1, zorder=0)
     residuals.set_title("Residuals")
     for axes, what in ((parity, f"Predicted {target}"), (residuals, "Predicted minus lab")):
-        _label(axes, f"Lab {target}", what)
+        label_axes(axes, f"Lab {target}", what)
     if len(series) > 1:
         parity.legend(frameon=False, loc="upper left", fontsize=9)
     return figure
@@ -73,10 +73,10 @@ def trend_figure(replay: Replay, target: int, name: str) -> Figure:
         )
     )
     axes.fill_between(
-        when(shown), lower, upper, color=_COLOURS[0], alpha=0.15, lw=0, label="90% interval"
+        when(shown), lower, upper, color=COLOURS[0], alpha=0.15, lw=0, label="90% interval"
     )
-    axes.plot(when(shown), level, color=_COLOURS[1], lw=1, label="Past lab values alone")
-    axes.plot(when(shown), value, color=_COLOURS[0], lw=1, label="Model")
+    axes.plot(when(shown), level, color=COLOURS[1], lw=1, label="Past lab values alone")
+    axes.plot(when(shown), value, color=COLOURS[0], lw=1, label="Model")
     sampled = order[np.isfinite(replay.labs[order, target])]
     sampled = sampled[evenly(len(sampled), _MAX_POINTS)]
     axes.scatter(
@@ -84,7 +84,7 @@ def trend_figure(replay: Replay, target: int, name: str) -> Figure:
     )
     if timing.dated:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
-    _label(axes, f"{timing.column or 'Time'}{' (UTC)' * timing.dated}", name)
+    label_axes(axes, f"{timing.column or 'Time'}{' (UTC)' * timing.dated}", name)
     figure.legend(frameon=False, loc="outside upper center", ncols=4, fontsize=9)
     return figure
 
@@ -119,7 +119,7 @@ def batch_figure(replay: Replay, target: int, name: str) -> Figure:
         for phase in np.unique(readings.phase[rows][readings.status[rows] != "bad"]):
             own = rows[readings.phase[rows] == phase]
             marks[f"Phase {phase}" if phase else "Model"] = axes.scatter(
-                age[own], values[own], 5, _COLOURS[(phase - 1) % len(_COLOURS)], linewidths=0
+                age[own], values[own], 5, COLOURS[(phase - 1) % len(COLOURS)], linewidths=0
             )
         if len(doubted := rows[readings.status[rows] == "uncertain"]):
             marks["Uncertain"] = axes.scatter(
@@ -129,7 +129,7 @@ def batch_figure(replay: Replay, target: int, name: str) -> Figure:
         axes.set_title(
             "" if replay.batches is None else replay.batches[run[0]], fontsize=10, parse_math=False
         )
-        _label(
+        label_axes(
             axes, "Hours" if dated else replay.timing.column or "Time", name * (index % across == 0)
         )
     for axes in panels[len(shown) :]:
@@ -147,7 +147,7 @@ def batch_figure(replay: Replay, target: int, name: str) -> Figure:
     return figure
 
 
-def _label(axes: Axes, across: str, up: str) -> None:
+def label_axes(axes: Axes, across: str, up: str) -> None:
     axes.set_xlabel(across, parse_math=False)
     axes.set_ylabel(up, parse_math=False)
     axes.grid(color="0.92")
