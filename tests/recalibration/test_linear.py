@@ -1,6 +1,10 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import null_space
+from scipy.special import softmax
 
 from pyedge.recalibration import linear
 from pyedge.recalibration.blend import standardised
@@ -23,24 +27,33 @@ def update(pls):
     )
 
 
-def test_one_hypothesis_is_the_textbook_gaussian_posterior(update, monkeypatch):
-    base, x, y, fit = update
-    for name, value in {"_DISTRUST": (1,), "_DRIFT": {0.1: 1}, "_NOISE": np.array([4.0])}.items():
-        monkeypatch.setattr(linear, name, value)
-    source, weight = (
-        linear.Source.read(base.summaries, "pls", 0),
-        base.graph.tensor("pls.fc", "weight")[0],
-    )
-    features = base.graph.evaluate(x, base.graph.members[0].features).astype(float)
-    features -= features.mean(axis=0)
-    variance, penalty, unit = source.prior_variance, source.penalty, np.eye(len(weight))
-    scatter = source.directions.T * source.singular**2 @ source.directions
-    prior = variance * (penalty * np.linalg.inv(scatter + penalty * unit) + 0.1 * unit)
-    prior += (0.05**2 + 0.1 * 0.5**2) * np.outer(weight, weight)
-    gram = features @ prior @ features.T + 4 * variance * penalty * np.eye(len(x))
-    residual = y[:, 0] - y[:, 0].mean() - features @ weight
-    expected = weight + prior @ features.T @ np.linalg.solve(gram, residual)
-    np.testing.assert_allclose(fit(slice(None)).tensors["pls.fc.weight"][0], expected, atol=2e-4)
+@pytest.mark.parametrize(("rows", "width"), [(2, 5), (12, 40), (30, 3), (130, 17)])
+def test_the_update_is_the_average_of_textbook_gaussian_posteriors(rows, width):
+    random = np.random.default_rng(rows)
+    directions = np.linalg.qr(random.normal(size=(width, 3)))[0].T
+    source = linear.Source(random.uniform(0.5, 2, width), directions, np.array([9, 3, 1]), 0.5, 0.1)
+    weight, x = random.normal(size=width), random.normal(size=(rows, width))
+    y = x @ (1.1 * weight + random.normal(0, 0.1, width)) + random.normal(2, 0.3, rows)
+    contrasts, unit = null_space(np.ones((1, rows))).T, np.eye(width)
+    features, scatter = contrasts @ x * source.relevance, directions.T * [81, 9, 1] @ directions
+    drifts = {0: 0.8, 0.03: 0.1, 0.3: 0.05, 3: 0.03, 30: 0.02}
+    means, evidence = [], []
+    for distrust, drift, noise in product([1, 10, 100, 1000], drifts, [0.25, 1, 4, 16]):
+        penalty = 0.5 * distrust
+        doubt = np.linalg.inv(scatter + penalty * unit)
+        start = doubt @ (scatter + 0.5 * unit) @ (weight / source.relevance)
+        start += (unit - directions.T @ directions) @ (weight / source.relevance - start)
+        prior = 0.1 * (penalty * doubt + drift * unit)
+        prior += (0.05**2 + min(drift, 1) * 0.5**2) * np.outer(start, start)
+        gram = features @ prior @ features.T + noise * 0.1 * penalty * np.eye(rows - 1)
+        residual = contrasts @ y - features @ start
+        pull = np.linalg.solve(gram, residual)
+        means.append(start + prior @ features.T @ pull)
+        evidence.append(np.log(drifts[drift]) - (pull @ residual + np.linalg.slogdet(gram)[1]) / 2)
+    expected = softmax(evidence) @ means * source.relevance
+    found = linear.posterior(source, weight, x, y)
+    np.testing.assert_allclose(found.weight, expected, atol=1e-8)
+    assert found.bias == pytest.approx(np.mean(y - x @ expected))
 
 
 def test_held_out_predictions_equal_refitting_without_the_row(update):
