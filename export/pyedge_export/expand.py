@@ -99,9 +99,8 @@ def _dense(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     non_negative = _is_non_negative(graph, graph.op(op.inputs[0]))
     diagonal = np.diagonal(weights.rows)
     if op.slot == "combine" and np.array_equal(weights.rows, np.diag(diagonal)):
-        return b.arithmetic(
-            "add", b.arithmetic("multiply", x, diagonal), graph.tensor(op.name, "bias")
-        )
+        x = b.arithmetic("multiply", x, diagonal)
+        return b.activate(b.arithmetic("add", x, graph.tensor(op.name, "bias")), op.activation)
     if not graph.has(op.name, "basis"):
         return b.activate(b.dense(x, weights, non_negative), op.activation)
     # As in the engine, a correction's basis joins the weights in one product.
