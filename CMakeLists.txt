@@ -42,12 +42,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|^arm")
   # A 32-bit system often runs on a 64-bit kernel, whose name for the CPU then misleads.
   if(CMAKE_SIZEOF_VOID_P EQUAL 8)
-    add_kernels(neon)
-    add_kernels(dotprod -march=armv8.2-a+dotprod)
+    add_kernels(neon -mtune=cortex-a53)
+    # GCC's early scheduling spills a tile's sums, which do not wait on each other anyway.
+    add_kernels(dotprod -march=armv8.2-a+dotprod $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   else()
     # 32-bit NEON flushes subnormals, so GCC counts all of it as unsafe. Sums keep their order.
-    add_kernels(neon -march=armv7-a -mfpu=neon -funsafe-math-optimizations -fno-associative-math
-                -fsigned-zeros)
+    add_kernels(neon -march=armv7-a -mfpu=neon -mtune=cortex-a7
+                -funsafe-math-optimizations -fno-associative-math -fsigned-zeros)
   endif()
   target_compile_definitions(pyedge_core PRIVATE PYEDGE_ARM_KERNELS)
 endif()
@@ -73,6 +74,8 @@ endif()
 if(PYEDGE_LIBRARY)
   enable_language(C)
   add_subdirectory(csrc/capi)
+  add_executable(exercise_library tests/native/exercise_library.cpp)
+  target_link_libraries(exercise_library PRIVATE pyedge)
 endif()
 
 if(PYEDGE_TESTS)

@@ -5,6 +5,7 @@ file(GLOB capi_sources CONFIGURE_DEPENDS *.cpp)
 add_library(pyedge SHARED ${capi_sources})
 target_include_directories(pyedge PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>
                                          $<INSTALL_INTERFACE:include>)
+target_compile_options(pyedge PRIVATE -Os)  # none of it is hot
 target_link_libraries(pyedge PRIVATE pyedge_core)
 target_link_options(pyedge PRIVATE LINKER:--gc-sections
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -9,6 +9,7 @@ namespace pyedge::avx2 {
 
 constexpr int kLanes = 8;
 constexpr int kRegisters = 16;
+constexpr int kInt8Sums = 8;
 constexpr int kByteOffset = 0;
 using Floats = float __attribute__((vector_size(32)));
 using Ints = int32_t __attribute__((vector_size(32)));

@@ -9,6 +9,7 @@ namespace pyedge::avx512 {
 
 constexpr int kLanes = 16;
 constexpr int kRegisters = 32;
+constexpr int kInt8Sums = 24;
 constexpr int kByteOffset = 128;  // vpdpbusd takes unsigned activations
 using Floats = float __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));

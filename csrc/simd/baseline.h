@@ -7,6 +7,7 @@ namespace pyedge::baseline {
 
 constexpr int kLanes = 4;
 constexpr int kRegisters = 16;
+constexpr int kInt8Sums = 8;
 constexpr int kByteOffset = 0;
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));

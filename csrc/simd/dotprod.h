@@ -5,6 +5,8 @@
 
 namespace pyedge::dotprod {
 
+constexpr int kInt8Sums = 24;
+
 inline Ints dot4(Ints sum, Ints activations, Ints weights) {
   return vdotq_s32(sum, (int8x16_t)activations, (int8x16_t)weights);
 }

@@ -1,6 +1,7 @@
 // The vector type that kernels are written against, for the instruction set PYEDGE_ISA.
 //
 // Each instruction set's header provides kLanes, kRegisters, Floats, Ints and:
+//   kInt8Sums           how many registers a tile may fill with sums: an emulated dot4 needs some
 //   dot4                sum + the dot product of each lane's four bytes. Exact for values in
 //                       [-127, 127]; activations are stored plus kByteOffset.
 //   root                square roots
