@@ -22,7 +22,7 @@ template <bool kSharedScale>
 struct Int8Arithmetic {
   using Task = Int8Product;
   using Sum = Ints;
-  static constexpr int kSums = kRegisters == 32 ? 24 : 8;  // an emulated dot4 needs registers
+  static constexpr int kSums = kInt8Sums;
 
   static Sum start(const Task& task, int column) { return load<Ints>(task.start + column); }
   static Sum add(Sum sum, int32_t left, Sum right) { return dot4(sum, left - Ints{}, right); }
