@@ -11,6 +11,7 @@ import pyedge
 from pyedge.atomic import replacing, write_bytes
 from pyedge.cli.arguments import Seed
 from pyedge.cli.showing import show_grid
+from pyedge.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +27,22 @@ def demo(
     ),
     seed: Seed = 0,
     epochs: Annotated[int | None, typer.Option(help="Fewer make a quicker, worse model.")] = None,
+    plant: Annotated[
+        bool, typer.Option("--plant", help="Instead, run a gateway beside a simulated PLC.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Of the plant's page: 8080 unless given.")
+    ] = None,
 ) -> None:
     """Train on one spectrometer, export, and recalibrate on a second from ten lab values."""
+    if plant:
+        from pyedge.cli.plant import run_plant
+
+        run_plant(output / "plant", 8080 if port is None else port, seed)
+        return
+    if port is not None:
+        raise InputError("--port is for the simulated plant. Add --plant.")
+
     from pyedge.evaluation import Evaluation
     from pyedge.tables import gate_grid, latency_grid, score_grid
     from pyedge.timing import time_backends

@@ -109,7 +109,12 @@ class Calibrator:
             model = attempt.parent.model
             number = self._table.propose(name, attempt.content, model, attempt.labs, report)
             facts = {"calibration": number, "errors": report["targets"]}
-            self._store.audit(name, GATEWAY, "recalibration proposed", report["verdict"], **facts)
+            why = (
+                "it did better on held-out lab values"
+                if report.get("accepted")
+                else report["verdict"]
+            )
+            self._store.audit(name, GATEWAY, "recalibration proposed", why, **facts)
             if self._config.settings.sensors[name].recalibration == "automatic":
                 self.approve(name, number, GATEWAY, "recalibration is set to automatic")
         del held

@@ -13,7 +13,7 @@ from pyedge.gateway.inputs import InputReader, Inputs
 from pyedge.gateway.lab_rows import inputs_for
 from pyedge.gateway.logs import log
 from pyedge.gateway.preparing import Prepared, window_of
-from pyedge.gateway.results import STATUSES, Result, Row, Status, is_screening, packed
+from pyedge.gateway.results import STATUSES, Result, Row, Status, packed
 from pyedge.gateway.store import Store
 from pyedge.gateway.wiring import Wiring
 
@@ -56,6 +56,7 @@ class Channel:
             self._unwatched.clear()
             self.input_watch = DriftMonitor(prepared.sensor.model)
         self.lab_watch = prepared.lab_watch
+        self._lab_doubt = next((a.message.rstrip(".") for a in self.lab_watch.alarms), "")
         self.calibration, self.sensor, self.fit = (
             prepared.calibration,
             prepared.sensor,
@@ -63,7 +64,6 @@ class Channel:
         )
         self._stream, self._until, self._batch = prepared.stream, prepared.until, prepared.batch
         schema, settings = self.sensor.model.schema, self.settings
-        self._is_screening = is_screening(schema)
         self._has_phases = self.fit.layout.outputs[-1] == "phase"
         self.window = window_of(self.sensor, self.fit)
         self.row_step = schema.timing.period * self.fit.time_unit if schema.timing else 0.0
@@ -133,12 +133,14 @@ class Channel:
         status, reason, numbers = STATUSES[reading.status], reading.reason, list[float]()
         if status:
             numbers = reading.value.tolist() + reading.lower.tolist() + reading.upper.tolist()
-            if self._is_screening:
-                numbers += [float(reading.flag)]
+            if (threshold := self.sensor.threshold) is not None:
+                numbers.append(float(reading.value[0] >= threshold))
             if self._has_phases:
                 numbers.append(float(reading.phase))
         if doubt:
             status, reason = min(status, Status.UNCERTAIN), doubt
+        elif self._lab_doubt and status == Status.GOOD:
+            status, reason = Status.UNCERTAIN, self._lab_doubt
         layout = self.fit.layout
         return Result(time, status, reason, numbers, layout, self.calibration, row, sample, batch)
 

@@ -15,9 +15,10 @@ from pyedge.gateway.calibrating import model_bytes, opened
 from pyedge.gateway.config import Order
 from pyedge.gateway.config_file import ConfigFile, Place
 from pyedge.gateway.inputs import InputReader, tag_number
-from pyedge.gateway.links import Fault, Link, LinkError
+from pyedge.gateway.links import Fault, Link, LinkError, cancel
 from pyedge.gateway.links.opening import make_links
 from pyedge.gateway.links.registers import Block
+from pyedge.gateway.results import spellings
 from pyedge.gateway.running import fleet_task
 from pyedge.gateway.web.server import uvicorn_options
 from pyedge.gateway.wiring import Fit, Point, Wiring, check_addresses
@@ -78,9 +79,7 @@ async def check(config: ConfigFile) -> Findings:
             if link.problem and f"{name}: connected" in findings.lines:
                 findings.faults.append(config.fault(tuple(name.split(".", 1)), link.problem))
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(tasks)
     return findings
 
 
@@ -111,8 +110,9 @@ def _judge_inputs(
 ) -> None:
     schema, before = sensor.model.schema, len(findings.faults)
     centre, gain = (sensor.model.graph.tensor(DISTANCE, role) for role in ("centre", "gain"))
+    spelt = spellings(schema.inputs)
     usual = {
-        name_key(key): (centre[place], 1 / gain[place])
+        key: (centre[place], 1 / gain[place])
         for place, key in enumerate(schema.inputs)
         if place >= len(schema.axis) and key not in schema.categories
     }
@@ -120,7 +120,7 @@ def _judge_inputs(
     for place, point in enumerate(wiring.inputs):
         if point.place not in values:
             continue
-        given, known = values[point.place], usual.get(name_key(point.name))
+        given, known = values[point.place], usual.get(spelt.get(name_key(point.name), ""))
         value = tag_number(point.tag, given) if known or isinstance(given, Fault) else given
         problem = value.reason if isinstance(value, Fault) else ""
         if known and not isinstance(given, Fault):

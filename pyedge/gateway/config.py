@@ -66,8 +66,8 @@ class Tag(Section):
     node: str | None = None
     topic: Topic | None = None
     field: str | None = None
-    scale: float = Field(1.0, allow_inf_nan=False)
-    offset: float = Field(0.0, allow_inf_nan=False)
+    scale: float = Field(default=1.0, allow_inf_nan=False)
+    offset: float = Field(default=0.0, allow_inf_nan=False)
     min: float | None = None
     max: float | None = None
     missing: tuple[float, ...] = ()
@@ -98,13 +98,13 @@ class ModbusSettings(Section):
     host: str | None = None
     port: Port = 502
     serial: FilePath | None = None
-    baud: int = Field(19200, gt=0)
+    baud: int = Field(default=19200, gt=0)
     parity: Literal["N", "E", "O"] = "E"
     stop_bits: Literal[1, 2] = 1
-    unit: int = Field(1, ge=0, le=255)
+    unit: int = Field(default=1, ge=0, le=255)
     order: Order = "ABCD"
     timeout: Seconds = 1.0
-    read_gap: int = Field(16, ge=0, le=124)
+    read_gap: int = Field(default=16, ge=0, le=124)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -149,7 +149,7 @@ class MqttSettings(Section):
     user: str | None = None
     password_file: FilePath | None = None
     token_file: FilePath | None = None
-    outbox: int = Field(100_000, ge=0)
+    outbox: int = Field(default=100_000, ge=0)
 
     @property
     def is_encrypted(self) -> bool:

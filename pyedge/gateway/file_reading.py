@@ -1,5 +1,6 @@
 """Scan files and lab files, as the worker process reads them. Only it imports pandas."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from pyedge.files import Table
 
 _MOST_ROWS = 10_000
+_SAMPLE = re.compile(r"sample[ _.-]?(id|name|number|no\.?|code)?", re.IGNORECASE)
 
 
 class LabRow(NamedTuple):
@@ -88,6 +90,9 @@ def _table(path: Path, options: ReadOptions, schema: Schema) -> "Table":
     from pyedge.files import read_table
 
     table = read_table([path], replace(options, id=options.id or schema.id, targets=schema.targets))
+    if not table.id_column and (named := list(filter(_SAMPLE.fullmatch, table.frame.columns))):
+        options = replace(options, id=named[0], targets=schema.targets)
+        table = read_table([path], options)  # again, to keep names such as 007 as typed
     if len(table.frame) > _MOST_ROWS:
         raise InputError(f"{path} has over {_MOST_ROWS:,} rows. Start a new file.")
     return table

@@ -21,4 +21,4 @@ def entry_in_words(entry: dict[str, Any]) -> str:
 
 
 def _values(facts: dict[str, Any]) -> str:
-    return ", ".join(f"{target} = {value:.10g}" for target, value in facts["values"].items())
+    return ", ".join(f"{target} = {value:.7g}" for target, value in facts["values"].items())

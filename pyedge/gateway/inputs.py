@@ -10,7 +10,7 @@ from pyedge.errors import InputError
 from pyedge.gateway.clock import span
 from pyedge.gateway.config import Tag
 from pyedge.gateway.links import Fault
-from pyedge.gateway.results import Row
+from pyedge.gateway.results import Row, spellings
 from pyedge.gateway.wiring import SPECTRUM, Point
 from pyedge.names import axis_position, id_text, name_key
 from pyedge.resampling import resample
@@ -35,7 +35,9 @@ class InputReader:
         self._picks, self._frozen_after = picks, frozen_after
         self._points = [points[pick] for pick in picks]
         self._batch = points[-1].tag if schema.batch and points else None
-        self._texts = set(map(name_key, schema.categories))
+        self._texts = {
+            k for k, name in spellings(schema.inputs).items() if name in schema.categories
+        }
         self._axis = len(schema.axis) if len(picks) < len(schema.inputs) else 0
         self._is_plain = not (self._texts or self._axis) and all(
             _is_plain(point.tag) for point in self._points
@@ -101,8 +103,9 @@ class LinkFault(Fault):
 def sent_row(schema: Schema, given: Mapping[str, Any] | list[Any]) -> Row:
     """From a list in the model's order, or from values by name. Raises InputError."""
     if isinstance(given, Mapping):
-        by_key = {name_key(name): value for name, value in given.items()}
         named = schema.inputs[len(schema.axis) :]
+        known = spellings(named)
+        by_key = {name_key(known.get(name_key(n), n)): value for n, value in given.items()}
         if absent := [name for name in named if name_key(name) not in by_key]:
             raise InputError(f"the reading lacks {', '.join(absent[:5])}. Add it, or send null.")
         given = _sent_spectrum(schema, by_key) + [by_key[name_key(name)] for name in named]

@@ -13,7 +13,7 @@ from pyedge.gateway.calibrating import ConflictError
 from pyedge.gateway.channel import Channel
 from pyedge.gateway.clock import span, stamp
 from pyedge.gateway.config import Section
-from pyedge.gateway.results import Result, Status, is_screening
+from pyedge.gateway.results import Result, Status, spellings
 from pyedge.gateway.store import Store, StoreError
 from pyedge.gateway.store.labs import CORRECTED, LIVE, WITHDRAWN, Lab, Match
 from pyedge.names import name_key
@@ -217,9 +217,10 @@ def _facts(lab: Lab) -> dict[str, Any]:
 
 def _values(channel: Channel, given: Mapping[str, Any]) -> dict[str, float]:
     schema = channel.sensor.model.schema
-    targets = set(map(name_key, schema.targets))
+    targets = spellings(schema.targets)
     if strange := [name for name in given if name_key(name) not in targets]:
         raise InputError(f"{strange[0]!r} is not a target. Use {', '.join(schema.targets)}.")
+    given = {targets[name_key(name)]: value for name, value in given.items()}
     row = schema.align_labels([schema.labels_by_name(given)], 1)[0].tolist() if given else []
     if not (values := {t: v for t, v in zip(schema.targets, row, strict=False) if v == v}):
         raise InputError(f"there is no value. Give one for {' or '.join(schema.targets)}.")
@@ -228,7 +229,7 @@ def _values(channel: Channel, given: Mapping[str, Any]) -> dict[str, float]:
 
 def _check_plausible(channel: Channel, lab: Lab) -> None:
     model = channel.sensor.model
-    if is_screening(model.schema):
+    if model.schema.classes:
         return
     for place, target in enumerate(model.schema.targets):
         mean, spread = (model.summaries[f"target.{name}"][place] for name in ("mean", "spread"))

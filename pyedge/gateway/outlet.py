@@ -11,6 +11,7 @@ from pyedge.gateway.links import Link, LinkError
 from pyedge.gateway.logs import warn
 from pyedge.gateway.results import Result, Status
 from pyedge.gateway.wiring import HEARTBEAT, RESULT, STATUS
+from pyedge.names import name_key
 
 _BEATS = 1 << 15  # fits a signed register
 
@@ -27,6 +28,7 @@ class Outlet:
             for point in channel.wiring.outputs
             if point.tag.link == link.name
         ]
+        self._names = [(owner, point.name, name_key(point.name)) for owner, point in self._points]
         self._write = link.writer([point.tag for _, point in self._points])
         self._statuses = [(owner, p.tag) for owner, p in self._points if p.name == STATUS]
         self._write_statuses = link.writer([tag for _, tag in self._statuses])
@@ -76,8 +78,8 @@ class Outlet:
 
     def _values(self, results: list[Result], statuses: list[Status]) -> list[Any]:
         values: list[Any] = []
-        for owner, point in self._points:
-            result, name = results[owner], point.name
+        for owner, name, key in self._names:
+            result = results[owner]
             if name == STATUS:
                 values.append(statuses[owner])
             elif name == HEARTBEAT:
@@ -87,7 +89,7 @@ class Outlet:
                 values.append(json.dumps(result.message() | extra))
             else:
                 numbers = result.numbers
-                values.append(numbers[result.layout.places[name]] if numbers else math.nan)
+                values.append(numbers[result.layout.places[key]] if numbers else math.nan)
         return values
 
     def _note(self, failed: dict[int, str]) -> None:

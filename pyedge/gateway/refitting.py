@@ -4,14 +4,18 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from pyedge.gateway.calibrating import Attempt, opened
 from pyedge.gateway.config_file import ConfigFile
-from pyedge.gateway.lab_rows import lab_rows
+from pyedge.gateway.lab_rows import LabRows, lab_rows
 from pyedge.gateway.store import Store
 from pyedge.ledger import MAX_LABELLED
 from pyedge.model_file import pack
+from pyedge.sensor import Sensor
 
 _MOST_LABS = 2000
+_WORTH_ASKING = 1.25  # an interval that is this many times wider or narrower
 _TAINTED = "The calibration in use was fitted to a lab value that was since corrected or withdrawn."
 
 
@@ -34,11 +38,13 @@ def refit(config: ConfigFile, name: str) -> Attempt:
         "targets": {},
         "notes": [],
     }
-    proposal = None
+    proposal, news = None, ""
     if rows:
         result = sensor.recalibrate(rows.inputs, rows.labels, **rows.roles)
         report = asdict(result.report)
-        proposal = pack(result.sensor.model) if result.accepted else None
+        if not result.accepted and (news := _refreshed(sensor, result.sensor, rows)):
+            report |= {"verdict": f"The values stay as they are, but {news}.", "targets": {}}
+        proposal = pack(result.sensor.model) if result.accepted or news else None
     if is_tainted:
         report["notes"] = [f"{_TAINTED} The comparison is with the model file.", *report["notes"]]
         if proposal is None:
@@ -49,3 +55,21 @@ def refit(config: ConfigFile, name: str) -> Attempt:
             }
             return Attempt(current, standing.changes, (), report, installed)
     return Attempt(current, standing.changes, rows.labs if rows else (), report, proposal)
+
+
+def _refreshed(old: Sensor, new: Sensor, rows: LabRows) -> str:
+    """What changed in intervals and limits, if it is enough to trouble anyone with."""
+    before, after = (sensor.assess(rows.inputs, **rows.roles) for sensor in (old, new))
+    labelled = np.isfinite(rows.labels).any(axis=1) & (before.status != "bad")
+    if old.model.schema.classes or not labelled.any():
+        return ""
+    widths = (np.median((r.upper - r.lower)[labelled], axis=0) / 2 for r in (before, after))
+    news = [
+        f"the interval of {target} goes from \u00b1{was:.3g} to \u00b1{now:.3g}"
+        for target, was, now in zip(old.targets, *widths, strict=True)
+        if max(was, now) > _WORTH_ASKING * min(was, now)
+    ]
+    doubted, left = ((r.status[labelled] != "good").sum() for r in (before, after))
+    if doubted - left >= max(3, labelled.sum() / 5):
+        news.append(f"{doubted - left} of the lab's samples no longer count as unusual")
+    return ", and ".join(news)

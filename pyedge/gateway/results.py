@@ -1,6 +1,8 @@
 """What a sensor gives out, and what is recorded of it."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -9,9 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pyedge.names import name_key, split_unit
 from pyedge.schema import Schema
 
 Row = NDArray[Any]  # float32, or objects if an input is text
+
+_ENDINGS = ("", "_lower", "_upper", "_flag")
 
 
 class Status(IntEnum):
@@ -36,7 +41,7 @@ class Layout:
 
     @classmethod
     def of(cls, schema: Schema, has_phases: bool) -> "Layout":
-        endings = ("", "_lower", "_upper", *(("_flag",) if is_screening(schema) else ()))
+        endings = _ENDINGS if schema.classes else _ENDINGS[:-1]
         outputs = [target + ending for ending in endings for target in schema.targets]
         return cls(schema.inputs, schema.axis, schema.targets, (*outputs, *["phase"] * has_phases))
 
@@ -51,7 +56,11 @@ class Layout:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.outputs)}
+        """Of the outputs, by the keys of their names, in which a unit may be left out."""
+        spelt = {name_key(name): name for name in self.outputs}
+        for key, target in spellings(self.targets).items():
+            spelt |= {key + ending: target + ending for ending in _ENDINGS}
+        return {key: self.outputs.index(n) for key, n in spelt.items() if n in self.outputs}
 
 
 class Result(NamedTuple):
@@ -84,8 +93,12 @@ class Result(NamedTuple):
         }
 
 
-def is_screening(schema: Schema) -> bool:
-    return bool(getattr(schema, "classes", ()))
+def spellings(names: Sequence[str]) -> dict[str, str]:
+    """Each name by its key, and by its key without the unit if no other shares that."""
+    bare = [name_key(split_unit(name)[0]) for name in names]
+    counts = Counter(bare)
+    short = {key: name for key, name in zip(bare, names, strict=True) if counts[key] == 1}
+    return short | {name_key(name): name for name in names}
 
 
 def packed(rows: Row) -> bytes | str:

@@ -18,6 +18,7 @@ from pyedge.gateway.clock import Clock, span
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.inputs import Inputs
 from pyedge.gateway.lab_entry import LabDesk
+from pyedge.gateway.links import cancel
 from pyedge.gateway.links.opening import make_links
 from pyedge.gateway.logs import log, notify, warn
 from pyedge.gateway.preparing import Prepared, prepare
@@ -93,13 +94,13 @@ class Gateway:
                 task.result()
         finally:
             notify("STOPPING=1")
-            await _cancel(tasks)
+            await cancel(tasks)
             for channel in self.channels.values():
                 channel.stop("the gateway has stopped")
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*(r.send() for r in self.rounds)), 3)
                 await asyncio.sleep(0.05)  # for the broker's acknowledgements
-            await _cancel(links)
+            await cancel(links)
             await self._worker.stop()
             await self._flush()
             self.close()
@@ -327,9 +328,3 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
         facts = path.stat()
         return facts.st_ino, facts.st_size, facts.st_ctime_ns
     return None
-
-
-async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
-    """Again and again, since a library may swallow a cancellation."""
-    while pending := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(pending, timeout=2)

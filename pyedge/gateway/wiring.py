@@ -8,7 +8,7 @@ from pyedge.gateway.clock import span
 from pyedge.gateway.config import SensorSettings, Tag
 from pyedge.gateway.config_file import ConfigFile, Place
 from pyedge.gateway.links.registers import register_count
-from pyedge.gateway.results import Layout
+from pyedge.gateway.results import Layout, spellings
 from pyedge.model import Model
 from pyedge.names import name_key
 
@@ -66,7 +66,7 @@ class Fit:
         layout = Layout.of(schema, any(member.phases for member in model.graph.members))
         offered = (*layout.outputs, STATUS, HEARTBEAT, RESULT)
         for key in settings.outputs:
-            if key not in offered:
+            if name_key(key) not in layout.places and key not in offered:
                 problem = f"the model has no such output. Use {', '.join(offered)}"
                 raise config.fault((*at, "outputs", key), problem)
         with config.at(*at, "inputs"):
@@ -169,7 +169,11 @@ def _check_output(config: ConfigFile, point: Point, outputs: list[Point]) -> Non
 def _picks(settings: SensorSettings, layout: Layout) -> tuple[int, ...]:
     if not settings.inputs:
         return ()
-    places = {name_key(name): place for place, name in enumerate(settings.inputs)}
+    known = spellings(layout.inputs)
+    keys = (name_key(known.get(name_key(name), name)) for name in settings.inputs)
+    places = {key: place for place, key in enumerate(keys)}
+    if len(places) < len(settings.inputs):
+        raise InputError("two of these name the same input. Keep one")
     needed = list(layout.inputs)
     if layout.axis and (SPECTRUM in places or name_key(needed[0]) not in places):
         needed[: len(layout.axis)] = [SPECTRUM]

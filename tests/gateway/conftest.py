@@ -1,3 +1,4 @@
+import logging
 import shutil
 
 import pytest
@@ -13,6 +14,12 @@ def mill_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "mill.pyedge"
     PlsRegressor().fit(*rig.mill_rows(200, seed=0)).to_sensor().save(path)
     return path
+
+
+@pytest.fixture(autouse=True)
+def own_logging(monkeypatch):
+    """`pyedge serve` logs to the standard error of its day, which pytest closes."""
+    monkeypatch.setattr(logging.root, "handlers", [])
 
 
 @pytest.fixture

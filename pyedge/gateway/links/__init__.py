@@ -72,6 +72,8 @@ class Link(ABC):
                 self.tried.set()
             finally:
                 await self.disconnect()
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError  # a library swallowed it
             await asyncio.sleep(RETRY)
 
     def fail(self, problem: str) -> LinkError:
@@ -85,6 +87,12 @@ class Link(ABC):
     def require(self) -> None:
         if self.problem:
             raise LinkError(self.problem)
+
+
+async def cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    """Again and again, since a library may swallow a cancellation."""
+    while pending := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(pending, timeout=2)
 
 
 def raw_number(tag: Tag, value: float, limits: tuple[int, int] | None) -> float:

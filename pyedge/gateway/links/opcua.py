@@ -211,6 +211,7 @@ def _variant(tag: Tag, value: float, kind: ua.VariantType) -> ua.Variant:
         text = value.name.lower() if isinstance(value, Status) else f"{value:.7g}"
         return ua.Variant(text, kind)
     if kind == ua.VariantType.Boolean:  # true for good, for a flag, and on every other heartbeat
+        value = value if value == value else tag.when_bad or 0
         is_on = value == Status.GOOD if isinstance(value, Status) else value % 2 == 1
         return ua.Variant(is_on, kind)
     limits = integer_limits(_INTEGER_NAMES.get(kind.name, kind.name))

@@ -75,7 +75,11 @@ class Database:
         with self.locked():
             self._sql = sqlite3.connect(path, 10, isolation_level=None, check_same_thread=False)
             self._sql.row_factory = sqlite3.Row
-            self._prepare()
+            try:
+                self._prepare()
+            except BaseException:
+                self._sql.close()
+                raise
 
     def close(self) -> None:
         with self._lock:

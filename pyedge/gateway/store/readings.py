@@ -91,6 +91,12 @@ class ReadingTable:
         worst = {r.time // step: r for r in sorted(found, key=lambda r: -r.status)}
         return sorted(worst.values(), key=lambda result: result.time)
 
+    def first_time(self, sensor: str) -> float | None:
+        first: float | None = self._db.one(
+            "SELECT min(time) FROM readings WHERE sensor = ?", sensor
+        )
+        return first
+
     def last_time(self) -> float | None:
         last: float | None = self._db.one("SELECT time FROM readings ORDER BY id DESC LIMIT 1")
         return last

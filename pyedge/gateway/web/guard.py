@@ -10,7 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pyedge.gateway.config import is_loopback
 
-PUBLIC = ("/", "/page.css", "/page.js", "/charts.js", "/dom.js")  # the same on every gateway
+_SCRIPTS = ("page", "api", "calibration", "charts", "dom", "lab")
+PUBLIC = ("/", "/page.css", *(f"/{name}.js" for name in _SCRIPTS))  # the same on every gateway
 _RATE, _BURST = 200.0, 400.0  # requests a second from one address
 _WRONG_TOKEN = 20.0  # counts as this many requests
 _ADDRESSES = 1024

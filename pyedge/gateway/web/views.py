@@ -14,6 +14,8 @@ from pyedge.gateway.store.calibrations import Record
 from pyedge.gateway.store.labs import Lab
 from pyedge.graph import DISTANCE
 from pyedge.metrics import score
+from pyedge.names import split_unit
+from pyedge.schema import Schema
 
 _POINTS, _SCORED = 400, 30
 
@@ -46,8 +48,9 @@ def latest(gateway: Gateway, channel: Channel) -> dict[str, Any]:
         "title": channel.settings.title or channel.name,
         **channel.latest.message(),
         "targets": schema.targets,
-        "units": {target: schema.units.get(target, "") for target in schema.targets},
-        "classes": getattr(schema, "classes", ()),
+        "names": {target: _name_and_unit(schema, target)[0] for target in schema.targets},
+        "units": {target: _name_and_unit(schema, target)[1] for target in schema.targets},
+        "classes": schema.classes,
         "rmse": dict(zip(schema.targets, channel.sensor.model.rmse.tolist(), strict=True)),
         "alarms": channel.alarms,
         "problems": list(channel.problems.values()),
@@ -70,6 +73,8 @@ def details(gateway: Gateway, channel: Channel) -> dict[str, Any]:
     return {
         "kind": schema.kind,
         "mode": channel.settings.recalibration,
+        "age": gateway.clock.wall() - (store.readings.first_time(name) or gateway.clock.wall()),
+        "has_feedback": schema.timing is not None,
         "is_polled": channel.is_polled,
         "is_recalibrating": is_due,
         "calibration": described(table.current(name)),
@@ -125,8 +130,13 @@ def _inputs(channel: Channel) -> dict[str, Any]:
     if result.row is None:
         return {"inputs": [], "spectrum": None}
     cells = [v if isinstance(v, str) or np.isfinite(v) else None for v in result.row.tolist()]
-    units = model.schema.units
-    named = [[n, v, units.get(n, "")] for n, v in zip(layout.inputs, cells, strict=True)][points:]
+    pairs = list(zip(layout.inputs, cells, strict=True))[points:]
+    named = [[*_name_and_unit(model.schema, name), value] for name, value in pairs]
     usual = model.graph.tensor(DISTANCE, "centre")[:points].tolist()
     spectrum = {"axis": layout.axis, "values": cells[:points], "usual": usual}
     return {"inputs": named, "spectrum": spectrum if points else None}
+
+
+def _name_and_unit(schema: Schema, column: str) -> tuple[str, str]:
+    name, unit = split_unit(column)
+    return name, unit or schema.units.get(column, "")
