@@ -56,10 +56,11 @@ class Split:
     shifted: Scene
 
 
-def splits(task: Task, count: int) -> Iterator[Split]:
+def splits(task: Task, count: int, seed: int = 0) -> Iterator[Split]:
+    """A series is always cut at the same places, and batches take turns."""
     make = {"spectra": _spectra, "series": _series, "batches": _batches, "table": _table}
     for number in range(count):
-        source, same, shifted = make[task.roles["kind"]](task, number, count)
+        source, same, shifted = make[task.roles["kind"]](task, number + count * seed, count)
         yield Split(task, source, task.trained("auto", on=source), same, shifted)
 
 
@@ -78,7 +79,7 @@ def _series(task: Task, number: int, count: int) -> tuple[Samples, Scene, Scene]
     source, target = task.source, task.target
     is_one_line = target.times[0] > source.times[-1]
     line = _stacked(source, target) if is_one_line else source
-    end = 0.45 + 0.2 * number / max(count - 1, 1)
+    end = 0.45 + 0.2 * (number % count) / max(count - 1, 1)
     trained, pool, test = (
         _part(line, *ends) for ends in ((0, end), (end, end + 0.18), (end + 0.18, 1))
     )
@@ -86,7 +87,7 @@ def _series(task: Task, number: int, count: int) -> tuple[Samples, Scene, Scene]
         offset = 1.5 * np.nanstd(source.labels, axis=0)
         shifted = (replace(part, labels=0.8 * part.labels + offset) for part in (pool, test))
         return trained, Scene(pool, test), Scene(*shifted)
-    cut = 0.35 + 0.25 * number / max(count - 1, 1)
+    cut = 0.35 + 0.25 * (number % count) / max(count - 1, 1)
     return trained, Scene(pool, test), Scene(_part(target, 0, cut), _part(target, cut, 1))
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,21 @@ from pyedge.arrays import Floats
 from pyedge.errors import InputError
 from pyedge.graph import DISTANCE, Graph
 from pyedge.model import Model
-from pyedge.readings import Reading
+from pyedge.readings import Reading, Readings
 from pyedge.recalibration.embedding import EMBEDDING, drift_level, embedded, features_of
+from pyedge.samples import Samples
 from pyedge.screening.classes import events
 from pyedge.series.bridging import BRIDGED, bridge
 
 _STATE_VERSION = 1
 _SIGMAS = 1.645  # in half a 90% interval
-# Three CUSUM charts of the lab's difference from the value, in standard deviations: too high, too
-# low and too large. Together they give a false alarm about once in 700 lab values.
-_SLACK = np.array([0.5, 0.5, 1.3])[:, None]
-_LIMIT = np.array([5.5, 5.5, 3.4])[:, None]
-_CLIP = 3.0  # so that no single lab value raises an alarm
+# Three CUSUM charts: of the lab's difference from the value in standard deviations, upward and
+# downward, and of lab values outside the interval. While intervals hold, together they give a false
+# alarm less than once in 1,000 lab values, for normal errors and for heavy-tailed ones.
+_SLACK = np.array([0.5, 0.5, 0.27])[:, None]
+_LIMIT = np.array([6.0, 6.0, 4.2])[:, None]
+_CLIP = 2.5  # so that no single lab value raises an alarm
+_CAP = 1.5
 _ODDS = 3.0  # the change that a screening's charts look for
 _FAULTS = (
     "Lab values of {} keep lying above the model's.",
@@ -36,6 +39,15 @@ class Alarm:
     kind: str  # "inputs" or "lab"
     target: str | None  # of a lab alarm
     message: str
+
+
+@dataclass(frozen=True)
+class Spell:
+    """An alarm, and the first and last row at which it stood."""
+
+    alarm: Alarm
+    start: int
+    end: int
 
 
 class DriftMonitor:
@@ -101,14 +113,40 @@ class DriftMonitor:
         labels = schema.align_labels(values, 1)[0]
         sigma = np.subtract(reading.upper, reading.lower) / (2 * _SIGMAS) + 1e-30
         z = np.clip((labels - np.asarray(reading.value)) / sigma, -_CLIP, _CLIP)
-        steps = np.array([z, -z, np.abs(z)]) - _SLACK
+        steps = np.array([z, -z, np.abs(z) > _SIGMAS]) - _SLACK
         if schema.classes:  # log likelihood ratios, for odds of an event that are higher or lower
             odds, chance = np.array([[_ODDS], [1 / _ODDS], [1]]), np.asarray(reading.value)
             steps = events(schema.classes, labels) * np.log(odds) - np.log1p(chance * (odds - 1))
         with self._lock:
-            # Capped, so that an alarm ends soon after its cause does.
-            moved = np.clip(self._charts + steps, 0, 1.5 * _LIMIT)
+            moved = np.maximum(self._charts + steps, 0)
+            # An alarm starts at a cap: it then neither flickers nor outlasts its cause for long.
+            is_raised = (moved > _LIMIT) & (self._charts <= _LIMIT)
+            moved = np.where(is_raised, _CAP * _LIMIT, np.minimum(moved, _CAP * _LIMIT))
             self._charts = np.where(np.isnan(z), self._charts, moved)
+
+    def replay(self, samples: Samples, readings: Readings) -> list[Spell]:
+        """Takes rows with their lab values and their readings, in order of time."""
+        order = np.arange(len(samples))
+        if samples.times is not None:
+            order = np.concatenate([order[:0], *samples.runs])
+        # Nothing changes between the lab values and the ends of the windows.
+        stops = samples.labelled[order]
+        stops[self.window - 1 :: self.window or len(order) + 1] = stops[-1:] = True
+        spells: list[Spell] = []
+        standing: dict[Alarm, int] = {}
+        for rows in np.split(order, np.flatnonzero(stops) + 1)[:-1]:
+            row = int(rows[-1])
+            self.add_readings(samples.inputs[rows])
+            self.add_lab(readings[row], samples.labels[row])
+            for place in standing.values():
+                spells[place] = replace(spells[place], end=row)
+            alarms = self.alarms
+            standing = {alarm: place for alarm, place in standing.items() if alarm in alarms}
+            for alarm in alarms:
+                if alarm not in standing:
+                    standing[alarm] = len(spells)
+                    spells.append(Spell(alarm, row, row))
+        return spells
 
     def state(self) -> bytes:
         with self._lock:

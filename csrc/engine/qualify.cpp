@@ -88,6 +88,10 @@ class Qualify : public Step {
     is_probability_ = op.has("threshold");
     has_ranges_ = op.inputs[1].size() == 3;
     half_width_ = op.floats("half_width", {targets_});
+    if ((grows_ = op.has("growth"))) {
+      growth_ = op.floats("growth", {targets_});
+      floor_ = op.floats("floor", {targets_});
+    }
     limits_ = op.floats("limits", {2});
     if (op.has("phase_limit")) phase_limit_ = op.floats("phase_limit", {1})[0];
     shape = op.checked(2 * targets_ + (route_size_ ? 3 : 1), 1);
@@ -101,7 +105,9 @@ class Qualify : public Step {
       const float excess = std::max(distances[0] / limits_[0], distances[1] / limits_[1]);
       const float widening = excess > 1 ? std::min(std::sqrt(excess), kMaxWidening) : 1;
       for (int t = 0; t < targets_; ++t) {
-        const float value = values[t], reach = widening * half_width_[t];
+        const float value = values[t];
+        const float size = grows_ ? 1 + growth_[t] * std::max(value - floor_[t], 0.0f) : 1;
+        const float reach = widening * size * half_width_[t];
         if (is_probability_) {
           const float odds = std::exp(std::min(reach, 30.0f));
           out[t] = value / (value + (1 - value) * odds);
@@ -127,9 +133,9 @@ class Qualify : public Step {
   static constexpr float kMaxWidening = 10;
 
   int targets_, route_size_;
-  bool is_probability_, has_ranges_;
+  bool is_probability_, has_ranges_, grows_;
   float phase_limit_ = HUGE_VALF;
-  Buffer<float> half_width_, limits_;
+  Buffer<float> half_width_, growth_, floor_, limits_;
 };
 
 }  // namespace

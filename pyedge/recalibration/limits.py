@@ -73,7 +73,7 @@ def phase_limit(graph: Graph, inputs: Floats) -> Tensors:
     if len(graph.op(QUALIFIED).inputs) < 3:
         return {}
     distances = graph.evaluate(inputs, graph.op(QUALIFIED).inputs[2])[:, -1]
-    return named(QUALIFIED, phase_limit=[(1 + _MARGIN) * np.nanquantile(distances, _INSIDE)])
+    return named(QUALIFIED, phase_limit=[(1 + _MARGIN) * np.nanquantile(distances, 1 - _RARE)])
 
 
 def outside_limits(graph: Graph, inputs: Floats) -> Mask:

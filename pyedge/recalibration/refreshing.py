@@ -10,6 +10,7 @@ from pyedge.ledger import Ledger
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.embedding import Windows
 from pyedge.recalibration.evidence import half_widths, too_many_outside
+from pyedge.recalibration.growth import interval_sizes
 from pyedge.recalibration.limits import follow_instrument, outside_limits
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.samples import Samples
@@ -33,6 +34,7 @@ def refreshed(model: Model, ledger: Ledger, errors: Floats) -> Model:
     Lab values have then vouched for the ledger's rows, so the limits take those in as well.
     """
     graph, schema, tensors = model.graph, model.schema, {}
+    errors = errors / interval_sizes(graph.tensors, ledger.labels + errors)
     judged = graph.tensors[HALF_WIDTH if schema.kind == "series" else _WIDTHS[0]]
     is_foreign = outside_limits(graph, ledger.inputs[ledger.labelled]).mean() > _FOREIGN
     narrow = too_many_outside(errors, judged) | is_foreign

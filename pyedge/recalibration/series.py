@@ -11,6 +11,7 @@ from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.candidate import Candidate, Refit, convincing
 from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, half_widths, stated_rmse
+from pyedge.recalibration.growth import interval_sizes
 from pyedge.recalibration.limits import follow_instrument
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.quirks import refit_batches
@@ -22,6 +23,7 @@ from pyedge.series.timing import Timing
 
 # Whether the model was trained on lab values minus their moving average, as in the paper.
 LEVEL_IS_FIXED = "feedback.level_is_fixed"
+_UNFED_WIDTH = f"{QUALIFIED}.half_width"
 _ENOUGH = 20  # lab values, for any held-out gain to count on a line that is known to be new
 
 
@@ -106,8 +108,13 @@ def refit_series(base: Base, ledger: Ledger, refit: Refit, is_new: bool = False)
     tensors |= {k: v for k, v in inner.tensors.items() if not k.startswith((DISTANCE, QUALIFIED))}
     tensors |= follow_instrument(scaled.graph, inputs, ledger_windows(ledger, timing))
     tensors[SETTINGS] = np.where(changed, feedback.table, old[SETTINGS])
-    for name, found in ((HALF_WIDTH, fed), (f"{QUALIFIED}.half_width", alone)):
-        tensors[name] = np.where(changed, half_widths(found, earlier), old[name]).astype(np.float32)
+    unfed = half_widths(
+        alone / interval_sizes(old, labels + alone), 0 if base.schema.batch else earlier
+    )
+    if base.schema.batch:  # a few batches say little of the next one's quirks
+        unfed = np.fmax(unfed, old[_UNFED_WIDTH])
+    for name, widths in ((HALF_WIDTH, half_widths(fed, earlier)), (_UNFED_WIDTH, unfed)):
+        tensors[name] = np.where(changed, widths, old[name]).astype(np.float32)
     error = named("target", rmse=np.where(changed, stated_rmse(errors, earlier), earlier))
     return Candidate(tensors, {**summaries, **inner.summaries, **error}, changed, errors, notes)
 

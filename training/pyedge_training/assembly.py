@@ -12,6 +12,7 @@ from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, blended, combined
 from pyedge.recalibration.embedding import Windows
 from pyedge.recalibration.evidence import half_widths
+from pyedge.recalibration.growth import fit_growth, interval_sizes
 from pyedge.recalibration.head import summarise_head
 from pyedge.recalibration.limits import fit_limits, fit_timed_limits, phase_limit
 from pyedge.recalibration.series import fixed_levels, tuned_feedback
@@ -63,7 +64,9 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
     history, closing = [], []
     if (timing := samples.schema.timing) is not None and samples.times is not None:
         errors -= fixed_levels(timing, samples.times, samples.labels, summaries)
-    graph = graph.with_tensors(named(QUALIFIED, half_width=half_widths(errors)))
+    growth = fit_growth(samples.labels, errors) if samples.schema.batch else {}
+    widths = half_widths(errors / interval_sizes(growth, samples.labels + errors))
+    graph = graph.with_tensors({**growth, **named(QUALIFIED, half_width=widths)})
     if timing is not None and samples.times is not None:
         alone = ", ".join(f"{error:.4g}" for error in rmse(errors))
         feedback, fed = tuned_feedback(

@@ -35,7 +35,7 @@ def train_pls(problem: Problem, settings: PlsSettings) -> TrainedMember:
     preprocess = settings.preprocess or _best_preprocessing(problem, settings)
     prepared = prepare("pls", problem, parse_steps(preprocess))
     held_out, counts = cross_validate(prepared.rows, labels, problem.folds, settings.components)
-    fits = [_paths(prepared.rows, y, count) for y, count in zip(labels.T, counts, strict=True)]
+    fits = [pls_paths(prepared.rows, y, count) for y, count in zip(labels.T, counts, strict=True)]
     weight, bias = (np.array([fit[part][-1] for fit in fits]) for part in (0, 1))
     note = f"PLS with {', '.join(map(str, counts))} components, preprocessing {preprocess}"
     return linear_member("pls", prepared, labels, weight, bias, held_out, note)
@@ -50,7 +50,7 @@ def cross_validate(
     for target, y in enumerate(labels.T):
         by_count = np.full((len(x), most), np.nan)
         for out in folds:
-            weights, biases = _paths(x[~out], y[~out], most)
+            weights, biases = pls_paths(x[~out], y[~out], most)
             by_count[out] = x[out] @ weights.T + biases
         errors = rmse(by_count - y[:, None])
         counts.append(
@@ -77,7 +77,7 @@ def _best_preprocessing(problem: Problem, settings: PlsSettings) -> str:
     return min(_PREPROCESSING, key=error)
 
 
-def _paths(x: Floats, y: Floats, most: int) -> tuple[Floats, Floats]:
+def pls_paths(x: Floats, y: Floats, most: int) -> tuple[Floats, Floats]:
     """Weights [most, features] and biases for 1 to `most` components, from one fit."""
     known = np.isfinite(y)
     x, y = x[known].astype(np.float64), y[known]
