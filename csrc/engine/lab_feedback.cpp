@@ -10,10 +10,10 @@ namespace {
 constexpr int kUsed = 32;  // the latest usable lab values; older ones have next to no weight
 // The interval rests on this many errors, each weighing kFading times the next, and on the usual
 // width, which weighs as much as kUsualWeight new ones.
-constexpr int kJudged = 16;
-constexpr double kFading = 0.9, kUsualWeight = 4;
+constexpr int kJudged = 24;
+constexpr double kFading = 0.93, kUsualWeight = 2;
 // The 90% point over the mean absolute error: 2.06 for normal errors and 2.3 for Laplace's.
-constexpr double kReach = 2.25;
+constexpr double kReach = 2.3;
 constexpr size_t kMaxWaiting = 1 << 20;
 constexpr float kNone = std::numeric_limits<float>::quiet_NaN();
 

@@ -12,7 +12,7 @@ constexpr double kDecisive = 2.5;  // an error that falls by this factor did not
 constexpr double kOptimism = 2.5;
 constexpr double kMuchWorse = 1.5;
 constexpr double kGross = 4;       // robust standard deviations
-constexpr double kInside = 0.995;  // of ordinary rows, for each distance
+constexpr double kInside = 0.999;  // of ordinary rows, for each distance
 
 struct Moments {
   int count = 0;

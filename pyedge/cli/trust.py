@@ -1,7 +1,7 @@
 """`pyedge suggest` and `pyedge drift`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +25,7 @@ def suggest(
         Path | None, typer.Option("--output", "-o", help="A CSV file; else standard output.")
     ] = None,
     labels: arguments.LabelsPath = None,
+    id_column: arguments.IdColumn = None,
 ) -> None:
     """List the unlabelled samples to send to the lab next, the most useful first."""
     import pandas as pd
@@ -35,9 +36,12 @@ def suggest(
 
     arguments.check_output(output, model, labels, *data)
     loaded = pyedge.load(model).model
-    table = read_for(loaded.schema, data, reading, labels)
-    rows = choose(loaded, samples_of(table, loaded.schema, labelled=False), count)
-    names = naming_columns(table, loaded.schema)
+    schema = replace(loaded.schema, id=id_column or loaded.schema.id)
+    table = read_for(schema, data, reading, labels)
+    if id_column:
+        table.require(id_column)
+    rows = choose(loaded, samples_of(table, schema, labelled=False), count)
+    names = naming_columns(table, schema)
     frame = pd.concat(
         [
             pd.Series(rows + 1),

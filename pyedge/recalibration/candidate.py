@@ -13,7 +13,13 @@ from pyedge.graph import OUTPUT, QUALIFIED, Member, named
 from pyedge.metrics import rmse
 from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, combined, standardised
-from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, half_widths, stated_rmse
+from pyedge.recalibration.evidence import (
+    TO_REFUSE,
+    clearly_smaller,
+    half_widths,
+    justify_change,
+    stated_rmse,
+)
 from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS
@@ -22,8 +28,6 @@ from pyedge.recalibration.trainers import HeadSettings
 from pyedge.recalibration.update import Update, Updater
 
 _LEVEL = 1.05
-_MANY = 30  # lab values
-_DECISIVE = 2.5  # an error that falls by this factor did not do so by luck
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,17 +104,9 @@ def refit_members(
 
 def convincing(base: Base, inputs: Floats, errors: Floats, base_errors: Floats) -> Mask:
     """For each target, whether held-out `errors` justify leaving the base."""
-    counts, before = np.isfinite(errors).sum(axis=0).clip(1), rmse(base_errors)
-    smaller, is_decisive = _smaller(errors, base_errors), _DECISIVE * rmse(errors) < before
-    # If the inputs already show a new instrument, the lab values need not prove it again. A
-    # process leaves its limits all the time, so there they show nothing.
-    if base.schema.timing is None and is_other_instrument(base.graph, inputs):
-        return np.asarray(smaller & ((1 + 1 / counts) * rmse(errors) < before))
-    # Few lab values can pass a test by luck, but seldom with errors beyond the usual as well.
-    is_unusual = before > (1 + 1.3 / np.sqrt(counts)) * base.summaries["target.rmse"]
-    is_unusual |= counts >= _MANY
-    is_clear = clearly_smaller(errors, base_errors) | is_decisive & (counts > 5)
-    return np.asarray(smaller & is_unusual & is_clear)
+    # A process leaves its limits all the time, so there they show nothing.
+    has_moved = base.schema.timing is None and is_other_instrument(base.graph, inputs)
+    return justify_change(errors, base_errors, base.summaries["target.rmse"], has_moved)
 
 
 def _smaller(errors: Floats, base_errors: Floats) -> Mask:

@@ -77,8 +77,9 @@ def fit_embedding(features: Floats, windows: Windows) -> Tensors:
     tensors = named(DISTANCE, frequencies=random.standard_normal((width, _FREQUENCIES)) / spread)
     rows = embedded(tensors, features)
     mean, count = rows.mean(axis=0), len(rows)
-    # Between independent rows, squared MMD is a weighted sum of chi-squares.
-    weights = np.linalg.eigvalsh(np.cov(rows.T)).clip(0) * (1 / count + 1 / _WINDOW)
+    # Between independent rows, squared MMD is a weighted sum of chi-squares. The reference's own
+    # error is the same in every window, so it counts twice, in case it is an unlucky one.
+    weights = np.linalg.eigvalsh(np.cov(rows.T)).clip(0) * (2 / count + 1 / _WINDOW)
     centre, variance = weights.sum() + 1e-12, 2 * (weights**2).sum()
     reach = student_quantile(1 - FALSE_ALARMS / 2, max(count - 1, 4))
     shape = variance / (9 * centre**2)  # Wilson and Hilferty's cube root

@@ -12,10 +12,9 @@ from pyedge.recalibration.embedding import (
     fit_embedding,
     has_drifted,
 )
-from pyedge.recalibration.evidence import student_quantile
+from pyedge.recalibration.evidence import distance_limits
 from pyedge.series.timing import Timing
 
-_INSIDE = 0.995  # of ordinary rows, for each of the distances
 _MAX_COMPONENTS = 8
 _EXPLAINED = 0.999
 _FOLDS = 5
@@ -48,7 +47,7 @@ def fit_limits(
             distances[out] = fold.evaluate(numbers[out], DISTANCE)
     tensors = {
         **_subspace(numbers[kept], points, counts),
-        **named(QUALIFIED, limits=_limits(distances[kept])),
+        **named(QUALIFIED, limits=distance_limits(distances[kept])),
     }
     if points < rows.shape[1]:
         low, high = _range_of(rows[kept, points:])
@@ -125,7 +124,7 @@ def follow_instrument(graph: Graph, inputs: Floats, windows: Windows | None = No
     distances = graph.with_tensors(tensors).evaluate(inputs, DISTANCE)[:, :2] * left_out
     limits = graph.tensor(QUALIFIED, "limits")
     if has_moved or (distances > limits).any(axis=1).sum() > max(1, 0.05 * len(inputs)):
-        tensors |= named(QUALIFIED, limits=np.fmax(limits, _limits(distances[sound])))
+        tensors |= named(QUALIFIED, limits=np.fmax(limits, distance_limits(distances[sound])))
     if graph.has(QUALIFIED, "phase_limit"):
         for name, found in phase_limit(graph, inputs).items():
             tensors[name] = np.maximum(found, graph.tensors[name])
@@ -165,17 +164,3 @@ def _subspace(rows: Floats, points: int, categories: Indices) -> Tensors:
     return named(
         DISTANCE, centre=x.mean(axis=0), gain=gain, loadings=loadings, variance=variance[:rank]
     )
-
-
-def _limits(distances: Floats) -> Floats:
-    """From held-out distances, whose cube roots are nearly normal (Wilson-Hilferty)."""
-    roots = np.cbrt(distances[np.isfinite(distances).all(axis=1)].astype(np.float64))
-    if len(roots) < 3:
-        return np.full(distances.shape[1], np.nan)
-    freedom = max(len(roots) - 1, 8)  # with fewer, the limit would flag nothing at all
-    reach = student_quantile(_INSIDE, freedom) * np.sqrt(1 + 1 / len(roots))
-    high = np.quantile(roots, 0.99, axis=0)
-    roots = np.minimum(roots, 2 * high)  # or one wild row would set the limit
-    fitted = roots.mean(axis=0) + reach * roots.std(axis=0, ddof=1)
-    # The floor is for a single input, whose Q is only rounding error.
-    return np.asarray(np.maximum(fitted, high) ** 3 + 1e-8)

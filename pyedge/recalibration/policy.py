@@ -13,7 +13,13 @@ from pyedge.ledger import MAX_LABELLED, MAX_UNLABELLED_WINDOWS, Ledger, sample_k
 from pyedge.metrics import rmse
 from pyedge.model import Calibration, Model
 from pyedge.recalibration.candidate import Candidate, Refit, refit_members
-from pyedge.recalibration.evidence import TO_REFUSE, clearly_smaller, gross_errors, unrelated
+from pyedge.recalibration.evidence import (
+    TO_REFUSE,
+    clearly_smaller,
+    gross_errors,
+    much_worse,
+    unrelated,
+)
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.refreshing import changes_values, refreshed, with_frozen_limits
 from pyedge.recalibration.report import Report, TargetChange
@@ -26,7 +32,6 @@ from pyedge.series.timing import check_one_batch
 _KEPT = "The old calibration is kept: "
 # No error smaller than this many times the targets' spread is gross: a process has real upsets.
 _UPSET = {"spectra": 0.5, "table": 3.0, "series": 8.0, "batches": 3.0}
-_MUCH_WORSE = 1.5
 
 
 def recalibrate(
@@ -139,8 +144,7 @@ def _improves_on_current(candidate: Candidate, errors: Floats, current_errors: F
     if not candidate.tensors:
         gains = clearly_smaller(errors, current_errors, TO_REFUSE)
         return bool(gains.any() and not clearly_smaller(current_errors, errors, TO_REFUSE).any())
-    is_much_worse = rmse(errors) > _MUCH_WORSE * rmse(current_errors)
-    return not (is_much_worse & clearly_smaller(current_errors, errors)).any()
+    return not much_worse(errors, current_errors).any()
 
 
 def extended_ledger(model: Model, given: Samples) -> tuple[Ledger, list[str]]:

@@ -55,7 +55,7 @@ def test_the_command_lists_rows_and_names_as_text(automatic, run):
     automatic.save("a.pyedge")
     rows = frame(30, seed=1, new=True).drop(columns=TARGETS)
     rows.assign(sample="=" + rows["sample"]).to_csv("new.csv", index=False)
-    status, out, _ = run("suggest", "a.pyedge", "new.csv", "-n", 4)
+    status, out, _ = run("suggest", "a.pyedge", "new.csv", "-n", 4, "--id", "sample")
     found = pd.read_csv(io.StringIO(out))
     assert (status, (found["row"] - 1).tolist()) == (0, automatic.suggest(rows, 4).tolist())
     assert found["sample"].tolist() == [f"'=s1-{row - 1}" for row in found["row"]]

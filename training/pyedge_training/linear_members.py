@@ -15,7 +15,7 @@ from pyedge_training.problem import Problem
 from pyedge_training.ridge import FIT_RANK, Bands, fit_ridge, likeliest
 
 _SERIES_WANDERS = [Wander(ratio, memory) for ratio in (0.3, 2, 10, 100) for memory in (3, 15, 100)]
-_GROWTH = 0.9
+_GROWTH = 0.5
 _MAX_FOLD_VALUES = 1 << 21  # beyond this, a fold learns from fewer of its rows
 
 

@@ -17,7 +17,9 @@ from pyedge_training.pls.recipe import PlsSettings, train_pls
 from pyedge_training.problem import Problem
 
 _WORTH = 1.02  # a network stays if some target's error would grow by this factor without it
-_USELESS = 3.0  # times the best member's error, on every target
+# A linear member is useless if on every target its error is this many times the best member's,
+# and this share of the spread. One that is only less precise may well be the sturdier.
+_USELESS, _VAGUE = 3.0, 0.5
 _ALIKE = 0.2  # of the error: members that differ by less are one
 _PLS_VALUES = 1 << 20
 
@@ -46,7 +48,8 @@ def needed_members(
         if not any(parts[other].is_linear for other in others):
             return None
         errors = error([own])
-        if (errors > _USELESS * np.min([error([other]) for other in others], axis=0)).all():
+        best = np.min([error([other]) for other in others], axis=0)
+        if (errors > np.maximum(_USELESS * best, _VAGUE)).all():
             return "its error is far larger"
         needs = {op.name for op in own.graph.ops}
         for other in others:
