@@ -6,6 +6,8 @@ namespace {
 constexpr int kMaxNarrowOutputs = 8;
 // From here on, sharing each weight among rows saves more than skipping each row's zeros.
 constexpr int kMinSharedRows = 4;
+// With more weights than this, a row gains by skipping those that meet zeros.
+constexpr int kMaxSmallWeights = 1 << 15;
 
 Weights::Part whole(const OpReader& op, const std::string& role, const std::string& bias) {
   return {role, bias, 0, op.tensor(role, {OpReader::kAny, OpReader::kAny}).shape[0]};
@@ -118,6 +120,10 @@ Linear::Linear(const OpReader& op, const std::vector<Weights::Part>& parts, Shap
     weights_ = Weights(op, parts, inputs_, inputs_, [](int i) { return i; });
   }
   outputs_ = weights_.outputs();
+  if (is_int8 && spacing_ == groups_ && int64_t{inputs_} * outputs_ <= kMaxSmallWeights) {
+    small_ = weights_.int8_product(1, activation, nullptr, padded(outputs_));
+    small_.left.count = groups_;
+  }
 }
 
 size_t Linear::scratch_size(int rows) const {
@@ -137,6 +143,11 @@ void Linear::run(int rows, Rows x, Rows out, float* scratch) const noexcept {
     kernels_->multiply(task);
   } else if (rows >= kMinSharedRows) {
     run_int8(rows, x, out, scratch);
+  } else if (small_.rows && out.stride >= small_.width) {
+    for (int r = 0; r < rows; ++r) {
+      kernels_->multiply_row_int8(small_, x[r], inputs_, is_bounded_, out[r],
+                                  reinterpret_cast<int32_t*>(scratch));
+    }
   } else {
     for (int r = 0; r < rows; ++r) run_int8(1, {x[r], x.stride}, {out[r], out.stride}, scratch);
   }
@@ -151,7 +162,7 @@ void Linear::run_int8(int rows, Rows x, Rows out, float* scratch) const noexcept
     const Range range = is_bounded_ ? Range{1, true} : kernels_->range(x[r], inputs_);
     const float gain = int8_gain(range.peak);
     sparse = rows == 1 && !range.has_negative;
-    scales[r] = 1.0f / gain;
+    scales[r] = std::max(range.peak, 1e-30f) * (1.0f / 127);
     kernels_->quantise_spaced(x[r], inputs_, spacing_, gain, sparse ? 0 : kernels_->byte_offset,
                               groups + r * stride);
   }

@@ -27,6 +27,7 @@ class Linear {
   int spacing_ = 0, groups_ = 0;  // of int8 inputs
   Activation activation_ = Activation::kNone;
   Weights weights_;
+  Int8Product small_;  // has rows if the layer is small and int8
   Buffer<float> narrow_weights_, narrow_bias_;  // used instead when there are few outputs
 };
 

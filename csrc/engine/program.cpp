@@ -3,6 +3,8 @@
 #include <limits>
 #include <set>
 
+#include "engine/folding.h"
+
 namespace pyedge {
 namespace {
 
@@ -93,12 +95,14 @@ std::map<std::string, Node> build_nodes(const Plan& plan, const std::vector<cons
 
 }  // namespace
 
-Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
+Program::Program(const Plan& given, const std::vector<std::string>& inputs,
                  const std::vector<std::string>& outputs, const Kernels& kernels)
     : kernels_(kernels) {
   // A given value's shape comes from the ops that would have made it.
   std::vector<std::string> ends = outputs;
   ends.insert(ends.end(), inputs.begin(), inputs.end());
+  std::deque<std::vector<float>> storage;
+  const Plan plan = fold_adapters(given, ends, kernels, storage);
   std::map<std::string, Node> nodes = build_nodes(plan, ops_toward(plan, {}, ends), kernels);
 
   std::map<std::string, int> places;
@@ -117,6 +121,7 @@ Program::Program(const Plan& plan, const std::vector<std::string>& inputs,
   }
   for (const std::string& name : outputs) outputs_.push_back(named(places, name));
   for (size_t mix : mixes) make_conditional(mix);
+  interleave_calls();
   if (outputs_.empty()) throw PlanError("no value was asked for");
 
   block_rows_ =
@@ -144,6 +149,17 @@ void Program::make_conditional(size_t mix) {
       value = calls_[i].inputs[0];
     }
   }
+}
+
+void Program::interleave_calls() {
+  std::vector<int> depths(values_.size());
+  for (const Call& call : calls_) {
+    int& depth = depths[call.output] = call.route < 0 ? 0 : depths[call.route] + 1;
+    for (int input : call.inputs) depth = std::max(depth, depths[input] + 1);
+  }
+  std::stable_sort(calls_.begin(), calls_.end(), [&](const Call& a, const Call& b) {
+    return depths[a.output] < depths[b.output];
+  });
 }
 
 int Program::add_value(Shape shape) {

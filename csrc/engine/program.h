@@ -24,6 +24,9 @@ class Program {
   // Floats read and written for one row: a rough measure of its cost.
   size_t row_size() const { return row_size_; }
 
+  // Rows are run in blocks of this many, so work that is split at its multiples gives equal results.
+  int block_rows() const { return block_rows_; }
+
   // Each input and output is a contiguous [rows, size]. A faulty row's outputs are NaN; `faults`
   // may be null. Threads may share a Program. It allocates only the first time that more of them
   // are inside at once than ever before.
@@ -51,6 +54,8 @@ class Program {
 
   // Marks the calls that serve only one of a mix's inputs.
   void make_conditional(size_t mix);
+  // A small layer mostly waits on the one before, so members take turns and the CPU overlaps them.
+  void interleave_calls();
   int add_value(Shape shape);
   std::unique_ptr<Workspace> make_workspace() const;
   void run_block(Workspace& space, size_t first, int rows, const float* const* inputs,

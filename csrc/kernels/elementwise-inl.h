@@ -8,16 +8,18 @@ namespace pyedge::PYEDGE_ISA {
 
 inline Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
 
+inline Floats activated(Floats x, Activation activation) {
+  return activation == Activation::kRelu        ? maximum(Floats{}, x)
+         : activation == Activation::kNone      ? x
+         : activation == Activation::kLeakyRelu ? maximum(kLeak * x, x)
+         : activation == Activation::kSigmoid   ? sigmoid(x)
+                                                : 2.0f * sigmoid(2.0f * x) - 1.0f;
+}
+
 inline void activate(float* x, int count, Activation activation) noexcept {
   if (activation == Activation::kNone) return;
   for_each_vector(count, [&](int i, int lanes) {
-    const Floats value = load(x + i);
-    store_up_to(x + i,
-                activation == Activation::kRelu        ? maximum(Floats{}, value)
-                : activation == Activation::kLeakyRelu ? maximum(kLeak * value, value)
-                : activation == Activation::kSigmoid   ? sigmoid(value)
-                                                       : 2.0f * sigmoid(2.0f * value) - 1.0f,
-                lanes);
+    store_up_to(x + i, activated(load(x + i), activation), lanes);
   });
 }
 

@@ -98,6 +98,11 @@ struct Kernels {
   // One row that is stored with no byte offset. Weights that meet a zero group are never read.
   // scratch: [groups + kPadding].
   void (*multiply_sparse_int8)(const Int8Product&, int32_t* scratch) noexcept;
+  // A whole small layer for one row of float inputs, which it quantises as quantise_spaced does
+  // with a spacing of `left.count`. `peak` is their largest magnitude, or zero to look for it.
+  // scratch: [left.count + kPadding]. The task's left data and row scale are not used.
+  void (*multiply_row_int8)(const Int8Product&, const float* x, int count, float peak, float* out,
+                            int32_t* scratch) noexcept;
   // out[i] = weights[i, :] . x + bias[i], for layers too narrow to fill a vector.
   void (*dot_rows)(const float* x, int count, const float* weights, ptrdiff_t stride,
                    const float* bias, int rows, float* out) noexcept;

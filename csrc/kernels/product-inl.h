@@ -195,6 +195,62 @@ inline void multiply_sparse_int8(const Int8Product& task, int32_t* scratch) noex
   activate_rows(task);
 }
 
+template <int kVectors>
+inline void multiply_row_panel(const Int8Product& task, const int32_t* groups, float scale,
+                               int column, float* out) {
+  // Few vectors would wait on their own sums, so odd groups get a second set.
+  constexpr int kSets = kVectors <= 4 ? 2 : 1;
+  Ints sums[kSets][kVectors] = {};
+  const int32_t* right = task.right + column;
+  const ptrdiff_t stride = task.right_stride;
+  const auto add = [&](int set, int k) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      const Ints weights = load<Ints>(right + k * stride + v * kLanes);
+      sums[set][v] = Int8Arithmetic<true>::add(sums[set][v], groups[k], weights);
+    }
+  };
+  int k = 0;
+  for (; k + kSets <= task.left.count; k += kSets) {
+    add(0, k);
+    if (kSets > 1) add(kSets - 1, k + 1);
+  }
+  if (k < task.left.count) add(0, k);
+  const float *scales = task.column_scale + column, *bias = task.bias + column;
+  const int32_t* start = task.start + column;
+  const auto write = [&](Activation activation) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      Ints sum = sums[0][v] + load<Ints>(start + v * kLanes);
+      if (kSets > 1) sum += sums[kSets - 1][v];
+      const Floats x =
+          to_floats(sum) * (load(scales + v * kLanes) * scale) + load(bias + v * kLanes);
+      store(out + column + v * kLanes, activated(x, activation));
+    }
+  };
+  if (task.activation == Activation::kRelu) return write(Activation::kRelu);
+  if (task.activation == Activation::kSigmoid) return write(Activation::kSigmoid);
+  write(Activation::kNone);
+  activate(out + column, kVectors * kLanes, task.activation);
+}
+
+// Such a layer takes some tens of nanoseconds, so calls and waits count for more than products.
+__attribute__((flatten)) inline void multiply_row_int8(const Int8Product& task, const float* x,
+                                                       int count, float peak, float* out,
+                                                       int32_t* scratch) noexcept {
+  if (peak == 0) {
+    Floats high = splat(1e-30f);
+    for_each_vector(count, [&](int i, int lanes) {
+      high = maximum(high, magnitude(first(load(x + i), lanes)));
+    });
+    peak = largest(high);
+  }
+  quantise_spaced(x, count, task.left.count, 127.0f / peak, kByteOffset, scratch);
+  for_each_panel<8>(task.width, 0, [&](auto vectors, int column) {
+    multiply_row_panel<vectors.value>(task, scratch, peak * (1.0f / 127), column, out);
+  });
+}
+
 inline void dot_rows(const float* x, int count, const float* weights, ptrdiff_t stride,
                      const float* bias, int rows, float* out) noexcept {
   for (int row = 0; row < rows; ++row, weights += stride) {

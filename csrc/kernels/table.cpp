@@ -13,6 +13,7 @@ extern const Kernels kKernels = {
     multiply<FloatArithmetic>,
     multiply_int8,
     multiply_sparse_int8,
+    multiply_row_int8,
     dot_rows,
     activate,
     range,
