@@ -1,10 +1,11 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyedge.arrays import Floats, Indices, Mask
+from pyedge.readings import Readings
 
 PLAN_VERSION: int
 _Codes = NDArray[np.uint8]
@@ -102,6 +103,13 @@ class LabFeedback:
     ) -> bool: ...
     def history(self) -> tuple[Floats, Floats]: ...
     def labs(self) -> Floats: ...
+
+class Assessor:
+    def __init__(
+        self, type: type[Readings], words: Callable[[int], tuple[str, str]], threshold: float
+    ) -> None: ...
+    def from_results(self, value: Floats, qualified: Floats, faults: _Codes) -> Readings: ...
+    def quick(self, program: Program) -> Callable[[object], Readings | None]: ...
 
 class Stream:
     windower: Windower

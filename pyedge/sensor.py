@@ -1,6 +1,6 @@
 """What a device runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from pyedge import _core, kernels, known_answers
 from pyedge.arrays import Floats, Tensors
+from pyedge.assessor import make_assessor
 from pyedge.atomic import StrPath
 from pyedge.backends import NATIVE, make_program, resolve_backend
 from pyedge.errors import InputError, ModelFileError
@@ -48,6 +49,10 @@ class Sensor:
         quick = self._values.try_one if self._timing is None else self._values.try_sound
         self._try_values = quick if is_plain else lambda _: None
         self._qualified = make_program(model, self.backend, [OUTPUT, QUALIFIED])
+        self._assessor = make_assessor(model.schema.inputs, self.threshold)
+        self._try_readings: Callable[[Any], Readings | None] = lambda _: None
+        if self._timing is None and isinstance(self._qualified, _core.Program):
+            self._try_readings = self._assessor.quick(self._qualified)
 
     def __repr__(self) -> str:
         return f"Sensor({len(self.inputs)} inputs -> {', '.join(self.targets)}, {self.backend})"
@@ -77,14 +82,13 @@ class Sensor:
         self, X: Any, *, time: Any = None, batch: Any = None, ids: Any = None, labs: Any = None
     ) -> Readings:
         """As `predict`, with a 90% interval, a status (good, uncertain or bad) and its reason."""
+        if (readings := self._try_readings(X)) is not None:
+            return readings
         schema = self.model.schema
         x = schema.align(X)
         if self._timing is None:
             (value, qualified), faults = self._qualified.run([x])
-            readings = Readings.from_engine(value, qualified, faults, schema.inputs)
-            if self.threshold is not None:
-                readings.flag[:] = value[:, 0] >= self.threshold
-            return readings
+            return self._assessor.from_results(value, qualified, faults)
         labs = schema.labs_in(X) if labs is None else schema.align_labels(labs, len(x))
         return self.stream().run(
             schema.times_in(X, time, len(x)), x, labs, schema.batches_in(X, batch, len(x))

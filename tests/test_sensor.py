@@ -120,3 +120,16 @@ def test_scores_agree_with_hand_calculation():
         expected
     )
     assert score(lab[:1], value[:1], value[:1], value[:1]).sep is None
+
+
+def test_every_number_of_threads_and_both_ways_in_give_the_same_readings(blend, monkeypatch):
+    sensor, x = blend.to_sensor(), simulated.spectra(3001, 5)[0]
+    x[7, 3], x[2990] = np.nan, 3 * x[2990]
+    monkeypatch.setenv("PYEDGE_THREADS", "1")
+    expected = sensor.assess(x.astype(float))
+    assert set(expected.status) == {"good", "uncertain", "bad"}
+    monkeypatch.setenv("PYEDGE_THREADS", "5")
+    for rows in (slice(None), slice(0, 48)):
+        found = sensor.assess(x[rows])
+        for name, column in vars(expected).items():
+            np.testing.assert_array_equal(getattr(found, name), column[rows], strict=True)

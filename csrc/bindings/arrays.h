@@ -16,14 +16,18 @@ namespace py = pybind11;
 using Array = py::array_t<float, py::array::c_style | py::array::forcecast>;
 
 // Array's own constructor allocates its shape and strides, which shows in a call of a microsecond.
-inline Array new_matrix(py::ssize_t rows, py::ssize_t width) {
+inline py::array new_array(int type, std::initializer_list<Py_intptr_t> shape) {
   const auto& numpy = py::detail::npy_api::get();
-  const Py_intptr_t shape[] = {rows, width};
-  PyObject* made = numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_,
-                                               numpy.PyArray_DescrFromType_(numpy.NPY_FLOAT_), 2,
-                                               shape, nullptr, nullptr, 0, nullptr);
+  PyObject* made = numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, numpy.PyArray_DescrFromType_(type), static_cast<int>(shape.size()),
+      shape.begin(), nullptr, nullptr, 0, nullptr);
   if (!made) throw py::error_already_set();
-  return py::reinterpret_steal<Array>(made);
+  return py::reinterpret_steal<py::array>(made);
+}
+
+inline Array new_matrix(py::ssize_t rows, py::ssize_t width) {
+  return py::reinterpret_steal<Array>(
+      new_array(py::detail::npy_api::NPY_FLOAT_, {rows, width}).release());
 }
 
 // Contiguous float32, and no subclass: a masked array means more than its data says.
@@ -42,6 +46,7 @@ inline MatrixView view(const Array& array, const char* name, int rows = -1, int 
 
 void bind_devices(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_readings(py::module_& module);
 void bind_series(py::module_& module);
 void bind_learning(py::module_& module);
 

@@ -1,9 +1,7 @@
 #include <cmath>
 #include <cstring>
-#include <optional>
 
-#include "bindings/arrays.h"
-#include "engine/program.h"
+#include "bindings/running.h"
 #include "kernels/dispatch.h"
 
 namespace pyedge::bindings {
@@ -11,61 +9,30 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// Below about this many floats of work, winning the GIL back could take longer than the call.
-constexpr size_t kLongCall = 1 << 16;
-
-void run(const Program& program, size_t rows, const float* const* inputs, float* const* outputs,
-         Fault* faults) {
-  std::optional<py::gil_scoped_release> release;
-  if (rows * program.row_size() >= kLongCall) release.emplace();
-  program.run(rows, inputs, outputs, faults);
-}
-
 // The quick way in, for one input and one output. Gives None for anything but a contiguous float32
 // matrix of the right width, so that Python need not check first. With kOnlySound, also if any row
 // has no result.
 template <bool kOnlySound>
-py::object try_one(const Program& program, py::handle given) {
-  if (program.input_count() != 1 || program.output_count() != 1 || !is_plain_array(given)) {
-    return py::none();
-  }
-  const auto x = py::reinterpret_borrow<Array>(given);
-  if (x.ndim() != 2 || x.shape(1) != program.input_shape(0).size()) return py::none();
-  Array out = new_matrix(x.shape(0), program.output_shape(0).size());
-  const float* input = x.data();
-  float* output = out.mutable_data();
-  run(program, x.shape(0), &input, &output, nullptr);
-  const auto is_nan = [](float value) { return std::isnan(value); };
-  if (kOnlySound && std::any_of(output, output + out.size(), is_nan)) return py::none();
-  return std::move(out);
-}
+struct TryOne {
+  py::object owner;
+  const Program& program;
 
-// try_one as a plain C function that keeps `owner` alive. pybind11's dispatch would add a tenth of
-// a microsecond to every prediction.
-template <bool kOnlySound>
-py::object direct_try_one(const py::object& owner) {
-  struct Bound {
-    py::object owner;
-    const Program& program;
-  };
-  const PyCFunction call = [](PyObject* capsule, PyObject* given) -> PyObject* {
-    try {
-      const auto* bound = static_cast<Bound*>(PyCapsule_GetPointer(capsule, nullptr));
-      return try_one<kOnlySound>(bound->program, given).release().ptr();
-    } catch (py::error_already_set& error) {
-      error.restore();
-      return nullptr;
-    } catch (const std::bad_alloc&) {
-      return PyErr_NoMemory();
-    }
-  };
-  static PyMethodDef method = {"try_one", call, METH_O, nullptr};
-  const py::capsule bound(new Bound{owner, owner.cast<const Program&>()},
-                          [](void* held) { delete static_cast<Bound*>(held); });
-  PyObject* function = PyCFunction_New(&method, bound.ptr());
-  if (!function) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(function);
-}
+  py::object call(py::handle given) {
+    const py::ssize_t rows = plain_rows(program, given);
+    if (rows < 0 || program.output_count() != 1) return py::none();
+    Array out = new_matrix(rows, program.output_shape(0).size());
+    const float* input = py::reinterpret_borrow<Array>(given).data();
+    float* output = out.mutable_data();
+    run(program, rows, &input, &output, nullptr);
+    const auto is_nan = [](float value) { return std::isnan(value); };
+    if (kOnlySound && std::any_of(output, output + out.size(), is_nan)) return py::none();
+    return std::move(out);
+  }
+
+  static py::object of(const py::object& owner) {
+    return direct_function<&TryOne::call>(TryOne{owner, owner.cast<const Program&>()});
+  }
+};
 
 py::tuple run_all(const Program& program, const std::vector<Array>& given) {
   if (given.empty() || given.size() != program.input_count()) {
@@ -126,8 +93,8 @@ void bind_engine(py::module_& module) {
              const Shape shape = program.output_shape(i);
              return std::pair(shape.positions, shape.channels);
            })
-      .def_property_readonly("try_one", direct_try_one<false>)
-      .def_property_readonly("try_sound", direct_try_one<true>)
+      .def_property_readonly("try_one", TryOne<false>::of)
+      .def_property_readonly("try_sound", TryOne<true>::of)
       .def("run", run_all);
 }
 

@@ -12,5 +12,6 @@ PYBIND11_MODULE(_core, module) {
   pyedge::bindings::bind_engine(module);
   pyedge::bindings::bind_devices(module);
   pyedge::bindings::bind_learning(module);
+  pyedge::bindings::bind_readings(module);
   pyedge::bindings::bind_series(module);
 }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyedge.arrays import Floats
+from pyedge.assessor import make_assessor
 from pyedge.errors import InputError
 from pyedge.graph import DISTANCE, OUTPUT, QUALIFIED
 from pyedge.model import Model
@@ -53,12 +54,13 @@ def optimise(
     followers = [follow] if isinstance(follow, str) else follow
     space = Space.of(model, _one_row(model, reading), vary, followers)
     program = model.graph.program([OUTPUT, QUALIFIED, DISTANCE])
+    assessor = make_assessor(schema.inputs)
 
     def assessed(points: Floats) -> tuple[Readings, Floats]:
         # A series is taken at rest, with the same reading all through its window.
         rows = np.tile(space.readings(points), schema.width // len(schema.inputs))
         (value, qualified, distance), faults = program.run([rows])
-        return Readings.from_engine(value, qualified, faults, schema.inputs), distance
+        return assessor.from_results(value, qualified, faults), distance
 
     def misses(found: Readings) -> Floats:
         low, high = (found.lower, found.upper) if margin else (found.value, found.value)

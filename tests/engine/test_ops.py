@@ -150,3 +150,32 @@ def test_distances_are_hotellings_t2_and_the_q_residual(seed, width, rank):
     scores = z @ loadings.T
     expected = np.c_[(scores**2 / variance).sum(axis=1), ((z - scores @ loadings) ** 2).sum(axis=1)]
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+
+@given(seeds, st.integers(1, 7), st.integers(1, 40), st.integers(1, 40), st.integers(1, 70))
+def test_an_adapter_gives_the_same_values_folded_or_not(seed, rows, inputs, inner, outputs):
+    random = np.random.default_rng(seed)
+    graph = Graph.with_input(inputs).then(
+        "dense",
+        "a",
+        "head",
+        [INPUT],
+        {"activation": 0, "adapter": 1},
+        **layer(random, inner, inputs),
+    )
+    graph = graph.then(
+        "dense", "output", "head", ["a"], {"activation": 1}, **layer(random, outputs, inner)
+    )
+    x = random.normal(size=(rows, inputs))
+    (apart, middle), _ = graph.program(["output", "a"]).run([x])
+    for found in (apart, graph.evaluate(x), graph.program(["output"], ["a"]).run([middle])[0][0]):
+        np.testing.assert_allclose(found, reference(graph, x), atol=1e-5)
+
+
+@given(seeds, st.integers(1, 150), st.integers(1, 150), st.integers(0, 4))
+def test_an_int8_layer_gives_a_row_alone_what_it_gives_among_others(seed, inputs, outputs, kind):
+    random = np.random.default_rng(seed)
+    graph = with_precision(dense(random, outputs, inputs, kind), ["output"])
+    x = random.normal(size=(5, inputs)) * [[1], [0], [1e-3], [1], [5]]
+    alone = np.vstack([graph.evaluate(row[None]) for row in x])
+    np.testing.assert_allclose(alone, graph.evaluate(x), atol=1e-5)
