@@ -123,7 +123,7 @@ def test_scores_agree_with_hand_calculation():
 
 
 def test_every_number_of_threads_and_both_ways_in_give_the_same_readings(blend, monkeypatch):
-    sensor, x = blend.to_sensor(), simulated.spectra(3001, 5)[0]
+    sensor, x = blend.to_sensor(), spectra(3001, 5)[0]
     x[7, 3], x[2990] = np.nan, 3 * x[2990]
     monkeypatch.setenv("PYEDGE_THREADS", "1")
     expected = sensor.assess(x.astype(float))

@@ -48,7 +48,9 @@ def lab_alarms(sensor, errors):
 
 
 def test_lab_alarms_are_as_rare_as_stated(automatic):
-    standing = [bool(a) for a in lab_alarms(automatic, np.random.default_rng(0).normal(size=20_000))]
+    standing = [
+        bool(a) for a in lab_alarms(automatic, np.random.default_rng(0).normal(size=20_000))
+    ]
     assert (np.diff(np.int8(standing)) > 0).sum() <= 20
 
 
