@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyedge import _core, kernels, known_answers
-from pyedge.arrays import Floats, Tensors
+from pyedge.arrays import Floats, Indices, Tensors
 from pyedge.assessor import make_assessor
 from pyedge.atomic import StrPath
 from pyedge.backends import NATIVE, make_program, resolve_backend
@@ -172,6 +172,23 @@ class Sensor:
         )
         model, report = recalibrate(self.model, samples, settings)
         return Recalibration(Sensor(model, self.backend), report.accepted, report)
+
+    def suggest(
+        self, X: Any, count: int = 10, *, time: Any = None, batch: Any = None, ids: Any = None
+    ) -> Indices:
+        """The positions of the rows to send to the lab next, the most useful first.
+
+        Samples that have lab values, in X's columns or in this sensor's ledger, count as known.
+        """
+        from pyedge.suggestion import suggest
+
+        schema = self.model.schema
+        x, labs, times, batches = schema.align(X), schema.labs_in(X), None, None
+        if self._timing is not None:
+            times, batches = schema.times_in(X, time, len(x)), schema.batches_in(X, batch, len(x))
+        labs = np.full((len(x), len(self.targets)), np.nan) if labs is None else labs
+        ids = schema.ids_in(X) if ids is None else ids
+        return suggest(self.model, Samples.of(schema, x, labs, ids, times, batches), count)
 
     def optimise(
         self,

@@ -13,6 +13,7 @@ from pyedge.cli.gateway import history, rollback, serve
 from pyedge.cli.inspect import inspect
 from pyedge.cli.optimise import optimise
 from pyedge.cli.replay import replay
+from pyedge.cli.trust import drift, suggest
 from pyedge.errors import InputError
 
 # The extra that brings each optional package.
@@ -35,6 +36,8 @@ for command in (
     predict,
     evaluate,
     replay,
+    drift,
+    suggest,
     optimise,
     info,
     inspect,

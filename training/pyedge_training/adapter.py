@@ -110,9 +110,9 @@ def adapted(base: Base, target: Samples, source: Samples | None) -> tuple[Base, 
         return base, []
     if not any(member.has_adapter for member in graph.members):
         graph = _taught(graph, rows, matches.sum(axis=1) == 0, ~kept)
-    graph = with_qualifier(graph, rows).with_tensors(
-        named(QUALIFIED, half_width=base.graph.tensor(QUALIFIED, "half_width"))
-    )
+    roles = [role for role in ("half_width", "growth", "floor") if base.graph.has(QUALIFIED, role)]
+    intervals = named(QUALIFIED, **{role: base.graph.tensor(QUALIFIED, role) for role in roles})
+    graph = with_qualifier(graph, rows).with_tensors(intervals)
     if base.schema.timing is not None:
         graph, summaries = graph.with_tensors(frozen_limits(target)), {**summaries, **scaling}
     if BRIDGED in base.summaries:
