@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batch_accuracy
+import intervals
 import process_accuracy
 import series_accuracy
 import spectra_accuracy
@@ -30,18 +31,19 @@ def main() -> None:
             if arguments.paper:
                 spectra_accuracy.beside_the_paper(spectra)
         if series := tasks_in(arguments.tasks, cache, arguments.task, "series"):
-            process_accuracy.defaults(series, "resnet", arguments.seeds, ".4f")
+            process_accuracy.defaults(series, arguments.seeds, ".4f")
             for task in series if arguments.paper else ():
                 if task.name == "sru":  # the one with two real lines
                     series_accuracy.beside_the_paper(task)
         if batches := tasks_in(arguments.tasks, cache, arguments.task, "batches"):
-            process_accuracy.defaults(batches, "local", arguments.seeds, ".4g")
+            process_accuracy.defaults(batches, arguments.seeds, ".4g")
             if arguments.paper:
                 batch_accuracy.beside_the_paper(batches)
         if tables := tasks_in(arguments.tasks, cache, arguments.task, "table"):
             table_accuracy.defaults(tables, arguments.seeds)
             for task in tables if arguments.paper else ():
                 table_accuracy.beside_the_paper(task, arguments.seeds)
+        intervals.coverage([*spectra, *series, *batches, *tables])
 
 
 if __name__ == "__main__":

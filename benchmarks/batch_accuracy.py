@@ -56,7 +56,7 @@ def beside_the_paper(tasks: list[Task]) -> None:
 
 def _ladder(task: Task, source: Samples, target: Samples) -> list[Model]:
     models = [task.trained("local", "pichia", 0, source, **tuning) for tuning in _LADDER.values()]
-    default = task.trained("local", None, 0, source)
+    default = task.trained("auto", None, 0, source)
     return [*models, *(transfer(model, target)[0] for model in (models[-1], default))]
 
 

@@ -9,15 +9,15 @@ from pyedge_training.transfer import transfer
 from tasks import Task, geometric_mean, print_table
 
 
-def defaults(tasks: list[Task], method: str, seeds: int, style: str) -> None:
+def defaults(tasks: list[Task], seeds: int, style: str) -> None:
     rows, ratios = [], []
     for task in tasks:
-        columns = _columns(task, [task.trained(method, None, seed) for seed in range(seeds)])
+        columns = _columns(task, [task.trained("auto", None, seed) for seed in range(seeds)])
         for t, target in enumerate(task.roles["targets"]):
             ratios.append(columns["`transfer`"][t] / columns["Usual"][t])
             figures = (format(column[t], style) for column in columns.values())
             rows.append([f"{task.name} {target}", *figures, f"{ratios[-1]:.2f}"])
-    print(f"Test RMSE of `--method {method}`, mean of {seeds} seeds\n")
+    print(f"Test RMSE of the default method, mean of {seeds} seeds\n")
     print_table(["", *columns, "`transfer` over usual"], rows)
     print(f"Ratio to usual: {geometric_mean(np.array(ratios)):.3f}\n")
 

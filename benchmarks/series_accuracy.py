@@ -12,7 +12,7 @@ from pyedge.model import Model
 from pyedge.recalibration import HeadSettings
 from pyedge.recalibration.blend import combiner_tensors
 from pyedge.recalibration.policy import recalibrate
-from pyedge.recalibration.series import best_scaling
+from pyedge.recalibration.scaling import best_scaling
 from pyedge.samples import Samples
 from pyedge_export.compiling import float_weights
 from pyedge_training.resnet.settings import ResNetSettings
@@ -36,7 +36,7 @@ def _ablation(task: Task) -> None:
 
     def tuned(seed: int, before: float, after: float) -> Model:
         settings = HeadSettings(adversarial_weight=after, seed=seed)
-        return recalibrate(pretrained(seed, before), task.target, settings)[0]
+        return recalibrate(pretrained(seed, before), task.target, settings, is_new=True)[0]
 
     variants = {
         "I. Pre-trained": lambda seed: _rescaled(pretrained(seed, 0), task.target),
@@ -77,7 +77,7 @@ def _ablation(task: Task) -> None:
 def _label_sweep(task: Task) -> None:
     rows, labelled = [], np.flatnonzero(task.target.labelled)
     for count in _LABEL_COUNTS:
-        found = {"default": [], "network": []}
+        found = {"resnet": [], "network": []}
         for seed in _SEEDS:
             kept = np.random.default_rng(seed).choice(
                 labelled, min(count, len(labelled)), replace=False
@@ -87,7 +87,7 @@ def _label_sweep(task: Task) -> None:
                 replace(task.target, labels=labels),
                 task.trained("resnet", None, seed, adversarial_weight=_WEIGHT),
             )
-            found["default"].append(task.error(recalibrate(model, target)[0]))
+            found["resnet"].append(task.error(recalibrate(model, target)[0]))
             alone = recalibrate(
                 network_alone(model), target, HeadSettings(adversarial_weight=_WEIGHT)
             )[0]
@@ -97,7 +97,7 @@ def _label_sweep(task: Task) -> None:
         )
     print(f"Test RMSE on {task.name} by the number of target labels, {len(_SEEDS)} seeds\n")
     names = (
-        f"{target}, {kind}" for kind in ("default", "model VI") for target in task.roles["targets"]
+        f"{target}, {kind}" for kind in ("resnet", "model VI") for target in task.roles["targets"]
     )
     print_table(["Labels", *names], rows)
 

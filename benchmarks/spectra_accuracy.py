@@ -20,7 +20,7 @@ Column = Callable[[Task], Floats]  # a figure for each target
 def defaults(tasks: list[Task], seeds: int) -> None:
     def mean_of(error: Callable[[Task, Model, int], Floats]) -> Column:
         return lambda task: np.mean(
-            [error(task, task.trained("inception", None, s), s) for s in range(seeds)], axis=0
+            [error(task, task.trained("auto", None, s), s) for s in range(seeds)], axis=0
         )
 
     def recalibrated(task: Task, model: Model, rows: Sequence[int] | slice) -> Floats:
@@ -44,7 +44,7 @@ def defaults(tasks: list[Task], seeds: int) -> None:
         "Usual, all": lambda task: task.baseline("usual"),
         "Paper, all": lambda task: _published(task, nir_paper.BEST),
     }
-    print(f"Test RMSE of `--method inception`, mean of {seeds} seeds\n")
+    print(f"Test RMSE of the default method, mean of {seeds} seeds\n")
     cells, results = _cells(tasks), {name: _run(tasks, column) for name, column in columns.items()}
     rows = [
         [" ".join(cell), *(_figure(r[i]) for r in results.values())] for i, cell in enumerate(cells)
@@ -63,7 +63,7 @@ def beside_the_paper(tasks: list[Task]) -> None:
         "PLS": lambda task: task.trained("pls"),
         "Plain CNN": lambda task: task.trained("cnn", nir_paper.PRESETS.get(task.name)),
         "Network": lambda task: task.trained("inception", nir_paper.PRESETS.get(task.name)),
-        "Default": lambda task: task.trained("inception"),
+        "Default": lambda task: task.trained("auto"),
     }
 
     def moved(model: str, strategy: str) -> Column:

@@ -16,7 +16,9 @@ from pyedge_training.assembly import TrainedMember, joined
 from pyedge_training.pls.recipe import PlsSettings, train_pls
 from pyedge_training.problem import Problem
 
-_WORTH = 1.02  # a network stays if some target's error would grow by this factor without it
+# A network stays if some target's error would grow by this factor without it, and by this much more
+# over the number of validation rows, on a few of which it may win by luck.
+_WORTH, _LUCK = 1.01, 2.5
 # A linear member is useless if on every target its error is this many times the best member's,
 # and this share of the spread. One that is only less precise may well be the sturdier.
 _USELESS, _VAGUE = 3.0, 0.5
@@ -44,7 +46,8 @@ def needed_members(
     def why_idle(family: list[TrainedMember], others: list[TrainedMember]) -> str | None:
         own, part = family[0], parts[family[0]]
         if not part.is_linear:
-            return None if (error(others) > _WORTH * error(kept)).any() else "it adds nothing"
+            bar = _WORTH + _LUCK / np.isfinite(y).sum(axis=0).clip(1)
+            return None if (error(others) > bar * error(kept)).any() else "it adds nothing"
         if not any(parts[other].is_linear for other in others):
             return None
         errors = error([own])
