@@ -10,7 +10,7 @@ _MAX_ROUNDS = 50
 
 
 def probability(scores: Any) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -np.asarray(scores, float))))
+    return np.asarray(1 / (1 + np.exp(-np.clip(scores, -700, 700, dtype=float))))
 
 
 def log_odds(p: Any) -> Floats:

@@ -24,9 +24,9 @@ _FREQUENCIES = 4  # in the embedding of the step
 
 @dataclass(frozen=True)
 class Diffusion:
-    batches: int = 1000
+    batches: int = 2000
     batch_size: int = 128
-    rate: float = 6e-3
+    rate: float = 0.015
     widths: tuple[int, ...] = (96, 96, 96)
     steps: int = 50
 
