@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pyedge.arrays import Floats
-from pyedge.graph import Activation, Graph, Op
+from pyedge.graph import Graph, Op
 from pyedge.metrics import rmse
 from pyedge.model import Gate
 from pyedge.runtimes import RUNNERS
@@ -23,8 +23,7 @@ _SATURATED = 0.9999  # above this, the order of probabilities is rounding
 # A difference is itself estimated from few rows, so `auto` stays this far inside the limit.
 _AUTO_SHARE = 0.75
 _MIN_PRODUCTS = 20_000  # with fewer, quantising the inputs costs more time than int8 saves
-_MIN_BOUNDED_PRODUCTS = 4096  # after a sigmoid, no time goes on finding their range
-_MIN_GATED_PRODUCTS = 8192  # a network of these has many, which together overflow the cache
+_MIN_WEIGHTS = {"dense": 2048, "gated": 3072}  # likewise, for layers without positions
 _FEW_LAYERS = 16  # among more, several are widened at a time
 _ROUNDING = 1e-4  # of a target's spread: what float32 itself can differ by
 
@@ -93,28 +92,26 @@ class Validation:
 
 def quantisable_layers(graph: Graph) -> tuple[str, ...]:
     """Network layers that int8 makes faster. Those that see the input directly stay float."""
-    gated = tuple(
-        op.name
-        for op in graph.ops
-        if op.kind == "gated"
-        and op.attributes["residual"]
-        and graph.tensor(op.name, "weight").size >= _MIN_GATED_PRODUCTS
-    )
-    return gated + tuple(
-        op.name
+    # A member's chain misses its side branches, so gated layers are sought in the whole graph.
+    layers = [op for op in graph.ops if op.kind == "gated" and op.attributes["residual"]]
+    layers += [
+        op
         for whole in graph.members
         for member in whole.phases or [whole]
         for op in (*member.backbone, *member.head[:-1])
-        if op.inputs[0] != member.prepared
-        and op.kind != "gated"
+        if op.kind != "gated"
+        and op.inputs[0] != member.prepared
+        and "adapter" not in graph.op(op.inputs[0]).attributes
         and graph.has(op.name, "weight")
-        and graph.tensor(op.name, "weight").shape[1] * np.prod(graph.shape(op.name))
-        >= (_MIN_BOUNDED_PRODUCTS if _is_bounded(graph.op(op.inputs[0])) else _MIN_PRODUCTS)
-    )
+    ]
+    return tuple(op.name for op in layers if _is_large(graph, op))
 
 
-def _is_bounded(op: Op) -> bool:
-    return op.attributes.get("activation") in (Activation.SIGMOID, Activation.TANH)
+def _is_large(graph: Graph, op: Op) -> bool:
+    weight = graph.tensor(op.name, "weight")
+    if op.kind in _MIN_WEIGHTS:
+        return weight.size >= _MIN_WEIGHTS[op.kind]
+    return bool(weight.shape[1] * np.prod(graph.shape(op.name)) >= _MIN_PRODUCTS)
 
 
 def run_gates(validation: Validation, trusted: tuple[str, ...] | None = None) -> dict[str, Gate]:

@@ -9,6 +9,7 @@ from pyedge.arrays import Floats
 from pyedge.files import Table
 from pyedge.model import Model
 from pyedge.readings import Readings
+from pyedge.schema import Schema
 
 # A spreadsheet would run a cell that starts so, unless the rest is just a number.
 _FORMULA = r"^(?![+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
@@ -23,10 +24,8 @@ def write_predictions(
     attributions: Floats | None = None,
 ) -> None:
     schema = model.schema
-    roles = (table.time_column, table.find(schema.batch), table.find(schema.id) or table.id_column)
-    echoed = [column for column in roles if column in table.frame.columns and column]
     columns: list[tuple[str, pd.Series[Any]]] = [
-        (name, _as_text(table.frame[name])) for name in echoed
+        (name, as_text(table.frame[name])) for name in naming_columns(table, schema)
     ]
     for index, target in enumerate(schema.targets):
         parts = {"": readings.value, "_lower": readings.lower, "_upper": readings.upper}
@@ -42,12 +41,18 @@ def write_predictions(
     if attributions is not None:
         shares = zip(schema.inputs, attributions.round(3).T, strict=True)
         columns += [(f"{name}_share", pd.Series(values)) for name, values in shares]
-    names = _as_text(pd.Series([name for name, _ in columns])).tolist()
+    names = as_text(pd.Series([name for name, _ in columns])).tolist()
     frame = pd.concat([values for _, values in columns], axis=1, ignore_index=True)
     frame.to_csv(file, header=names if header else False, index=False, lineterminator="\n")
 
 
-def _as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
+def naming_columns(table: Table, schema: Schema) -> list[str]:
+    """The time, batch and id columns that the table has."""
+    roles = (table.time_column, table.find(schema.batch), table.find(schema.id) or table.id_column)
+    return [column for column in roles if column in table.frame.columns and column]
+
+
+def as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
     if cells.dtype.kind == "f":
         return cells.map("{:.15g}".format, na_action="ignore")
     return cells.astype(object).str.replace(_FORMULA, "'", regex=True)
