@@ -30,7 +30,7 @@ def were_learned(inputs: Floats, summaries: Tensors) -> Mask:
         return np.zeros(len(inputs), bool)
     bits = np.unpackbits(summaries[_FILTER].view(np.uint8))
     found = bits[_places(_hashes(inputs), len(bits))].all(axis=0)
-    return np.asarray(found & (found.sum() > 2 + 5 * _BY_CHANCE * len(found)))
+    return np.asarray(found & (found.sum() > 2 + 5 * _BY_CHANCE * len(inputs)))
 
 
 def _hashes(inputs: Floats) -> Indices:

@@ -36,6 +36,7 @@ _FIXED = 1e-6
 _DOUBTS = ((2.0, _FIXED, _FIXED), (2.0, 0.3, _FIXED), (2.0, 0.3, 0.3), (2.0, 0.3, 1.0))
 _SURPRISE = 7.0  # a log loss: odds of a thousand to one
 _LEAST_EVENTS = 20  # for a threshold; validation's events make up the number
+_CAUTION = 2.0
 _LEAST_ORDINARY = 20
 _CUT = f"{SUMMARY}.cut"  # a calibration's threshold, as a score of its base
 _KEPT = "The old calibration is kept: "
@@ -148,7 +149,10 @@ def _calibrated(
     layer: LastLayer, base: Base, refit: Refit, scores: Floats, y: Floats, thresholds: list[float]
 ) -> tuple[Tensors, Tensors]:
     ends = np.array([thresholds[0], thresholds[0] + 1])
-    moved = layer.moved(ends, refit.change)
+    # Samples under the threshold are most like the lab's samples just around it.
+    near = np.argsort(np.abs(scores - ends[0]))[: max(len(y) // 4, MIN_EACH)]
+    offset = np.mean(refit.held_out[near] - layer.moved(scores[near], refit.change))
+    moved = layer.moved(ends, refit.change) + offset
     # Below the threshold, the odds are taken to have moved as they did at it.
     odds = np.exp(log_odds(prevalence_of(base.summaries)) + moved[0] - ends[0])
     expected = at_prevalence(Tally.of(base.summaries), float(odds))
@@ -157,7 +161,9 @@ def _calibrated(
     sizes = missing.sum(axis=1) * (missing.sum() > len(y)) + np.array([(1 - y).sum(), y.sum()])
     borrowed = expected.counts * max(0, _LEAST_EVENTS - y.sum()) / expected.counts[1].sum()
     tally = Tally.of_rows(refit.held_out, y)
-    tally += Tally(layer.moved(expected.scores, refit.change), missing + borrowed)
+    # A miss costs more than an alarm, so unseen events are counted high while the odds are unsure.
+    missing[1] *= np.exp(_CAUTION / np.sqrt(y.sum()))
+    tally += Tally(layer.moved(expected.scores, refit.change) + offset, missing + borrowed)
     threshold = Policy.of(base.summaries).threshold(tally)
     tensors, summaries = layer.changed(refit.change)
     return {**tensors, **threshold_tensors(threshold)}, {

@@ -106,7 +106,7 @@ def test_ghost_batches_are_normalised_apart():
 def forest():
     x = np.random.default_rng(0).integers(0, 10, (600, 3)).astype(np.float32)
     y = (x[:, 0] > 6) & (x[:, 2] < 3)
-    tensors = boost(x, y, Boosting(trees=43, depth=4, rate=0.3), 0)
+    tensors = boost(x, y, Boosting(trees=43, depth=4, rate=0.3), 0, np.ones(3))
     sizes = {"trees": 43, "depth": 4}
     return Graph.with_input(3).then("trees", OUTPUT, "backbone", [INPUT], sizes, **tensors), x, y
 

@@ -81,8 +81,8 @@ def train_trees(rows: Rows) -> Family:
     """Cross-validated, and then grown once on all rows."""
     settings, held_out = Boosting(), np.empty(len(rows.y))
 
-    def grown(chosen: Any) -> Graph:
-        tensors = boost(rows.features[chosen], rows.y[chosen], settings, rows.seed)
+    def grown(chosen: Any, emphasis: Floats) -> Graph:
+        tensors = boost(rows.features[chosen], rows.y[chosen], settings, rows.seed, emphasis)
         sizes = {"trees": settings.trees, "depth": settings.depth}
         graph = rows.front.then(
             "trees", "trees.sum", "backbone", [rows.feature_value], sizes, **tensors
@@ -91,9 +91,15 @@ def train_trees(rows: Rows) -> Family:
 
     for fold in range(FOLDS):
         out = rows.fold == fold
-        held_out[out] = grown(~out).evaluate(rows.samples.inputs[out], "trees.score")[:, 0]
+        held_out[out] = grown(~out, rows.emphasis[fold]).evaluate(
+            rows.samples.inputs[out], "trees.score"
+        )[:, 0]
     return Family(
-        "trees", grown(slice(None)), ("trees",), held_out, f"{settings.trees} boosted trees"
+        "trees",
+        grown(slice(None), rows.emphasis.mean(axis=0)),
+        ("trees",),
+        held_out,
+        f"{settings.trees} boosted trees",
     )
 
 
@@ -147,6 +153,8 @@ def _fit(
     device, random = training_device(), np.random.default_rng(rows.seed)
     inputs, share = torch.tensor(x, device=device), max(descent.event_share, rows.y.mean())
     network.to(device)
+    emphasis = np.tile(rows.emphasis[: len(pools)], x.shape[1] // rows.emphasis.shape[1])
+    scale = torch.tensor(emphasis, dtype=torch.float32, device=device)[:, :, None]
 
     def draw(count: int) -> tuple[Tensor, Tensor]:
         # Events are spaced evenly, so that each ghost batch has its share of them.
@@ -160,7 +168,7 @@ def _fit(
 
     def loss() -> Tensor:
         batch, wanted = draw(descent.batch_size)
-        scores, entropy = network(batch + descent.noise * torch.randn_like(batch[0]))
+        scores, entropy = network(batch * scale + descent.noise * torch.randn_like(batch[0]))
         errors = functional.binary_cross_entropy_with_logits(
             scores, wanted.expand_as(scores), 1 + (descent.event_weight - 1) * wanted
         )
@@ -172,4 +180,5 @@ def _fit(
         np.clip(math.ceil(rarer / _EVENTS_FOR_BATCH), *_BATCHES_IN_EPOCH)
     )
     anneal(network, loss, batches, descent.rate, descent.weight_decay, progress)
+    network.first_weights.data *= scale.mT
     network.measure(draw(_MEASURED_ROWS)[0])

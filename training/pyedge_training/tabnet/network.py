@@ -88,6 +88,7 @@ class Network(nn.Module):
     """Gives log-odds as [copies, rows], and each copy's penalty."""
 
     copies: int
+    first_weights: Tensor  # of every layer that reads the input
 
     @torch.no_grad()
     def measure(self, x: Tensor) -> None:
@@ -115,6 +116,7 @@ class TabNet(Network):
             own = [stacked_weights(copies, size, 2 * width) for size in sizes[len(shared) :]]
             return (GhostNormed(weight, shape.ghost_rows) for weight in (*shared, *own))
 
+        self.first_weights = shared[0]
         # The first transformer sees every input, and only starts the attention.
         self.transformers = [nn.ModuleList(transformer()) for _ in range(shape.steps + 1)]
         # Masks start almost even: an input outside a mask gets no gradient to bring it back.
@@ -160,6 +162,7 @@ class Perceptron(Network):
         self.copies = copies
         self.layers = [Affine(copies, *sizes) for sizes in pairwise((inputs, *widths))]
         self.parts = nn.ModuleList(self.layers)
+        self.first_weights = self.layers[0].weight
         self.head = Affine(copies, widths[-1], 1)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,10 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.ensemble import ExtraTreesClassifier
 
-from pyedge.arrays import Floats, Indices, Mask
+from pyedge.arrays import Floats, Indices, Mask, evenly
 from pyedge.errors import InputError
 from pyedge.graph import INPUT, Activation, Graph
 from pyedge.recalibration.components import principal_components
@@ -20,6 +22,8 @@ _MOST = (60_000, 20_000)  # of each class; more would cost time and add little
 _COMPONENTS = 12
 _MAX_EMBEDDED = 48  # wider rows would make the first layers cost more than all the rest
 _TAIL = 0.001
+_FEW_FEATURES = 12
+_LEAST_EMPHASIS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +120,27 @@ class Rows:
             return np.asarray(self.front.tensor(self.feature_value, "weight").T ** 2)
         places = [schema.inputs.index(name) for name, _ in encoded_names(schema)]
         return np.asarray(np.eye(len(schema.inputs))[:, places])
+
+    @cached_property
+    def emphasis(self) -> Floats:
+        """[folds, features]: from a floor for a feature that is no better than noise, up to 1.
+
+        Among many features, a few hundred events cannot teach a network which to ignore. A quick
+        forest, without the fold's rows, compares them with shuffled copies.
+        """
+        emphasis, width = np.ones((FOLDS, self.features.shape[1])), self.features.shape[1]
+        random, some = np.random.default_rng(self.seed), self.with_few_others(10, 500)
+        for fold in range(FOLDS if width > _FEW_FEATURES else 0):
+            x, y = (v[some[self.fold[some] != fold]] for v in (self.features, self.y))
+            ranks = rankdata(x, axis=0)
+            shuffled = random.permutation(ranks[:, evenly(width, _FEW_FEATURES)])
+            forest = ExtraTreesClassifier(
+                100, min_samples_leaf=3, max_features=min(24, width // 3), random_state=self.seed
+            )
+            found = forest.fit(np.hstack([ranks, shuffled]), y).feature_importances_
+            over_chance = found[:width] / (found[width:].mean() + 1e-12) - 1
+            emphasis[fold] = over_chance / np.clip(over_chance.max(), 1e-6, 1)
+        return emphasis.clip(_LEAST_EMPHASIS, 1)
 
     def embedded(self, name: str, ramps: int, height: float) -> Graph:
         """The front, and then each feature as a clipped standard score and as `ramps` ramps.
