@@ -2,15 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find csrc -type f) CMakeLists.txt pyproject.toml constraints.txt
-CPP := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp')
+CPP := $(shell find csrc tests benchmarks devices -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint format native wheel-test fuzz benchmark-setup
+.PHONY: demo test lint format native wheel-test cross old-test fuzz benchmark-setup
 
 demo: .venv/demo.installed
 	$(BIN)/pyedge demo
 
-test: lint native wheel-test
-	$(BIN)/pytest -q
+# Tests that need a system package skip without it, and are listed. .ci/run installs them all.
+test: lint native wheel-test cross old-test
+	$(BIN)/pytest -q -rs
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check
@@ -27,15 +28,45 @@ format: .venv/dev.installed
 # The C++ test programs, which pytest runs.
 native: .venv/dev.installed
 	$(BIN)/cmake -S . -B build/native --log-level=WARNING \
-		-DPYEDGE_PYTHON=OFF -DPYEDGE_TESTS=ON -DPYEDGE_WERROR=ON
+		-DPYEDGE_PYTHON=OFF -DPYEDGE_TESTS=ON -DPYEDGE_LIBRARY=ON -DPYEDGE_WERROR=ON
 	$(BIN)/cmake --build build/native --parallel 2
 
+# The wheel and the C library, from the sdist, so that a file missing there shows.
 wheel-test: .venv/dev.installed
 	rm -rf build/wheel
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel -Ccmake.define.PYEDGE_WERROR=ON .
+	$(PIP) build
+	$(BIN)/python -m build --quiet --sdist --outdir build/wheel
+	tar -xzf build/wheel/*.tar.gz -C build/wheel --one-top-level=source --strip-components=1
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel -Cbuild-dir=../objects \
+		-Ccmake.define.PYEDGE_WERROR=ON -Ccmake.define.PYEDGE_LIBRARY=ON build/wheel/source
+	$(BIN)/cmake --install build/wheel/objects --component library --strip --prefix build/wheel/libpyedge
 	$(PYTHON) -m venv build/wheel/env
 	build/wheel/env/bin/pip install --quiet --no-deps --constraint constraints.txt numpy build/wheel/*.whl
 	build/wheel/env/bin/python -I tests/numpy_only.py
+
+# For the tests under qemu.
+cross: cross-arm64 cross-armv7
+cross-arm64: COMPILER := aarch64-linux-gnu-g++
+cross-armv7: COMPILER := arm-linux-gnueabihf-g++
+cross-%: .venv/dev.installed
+	@if command -v $(COMPILER) >/dev/null; then \
+		PATH="$(abspath $(BIN)):$$PATH" python devices/cross.py $* -o build/cross/$*/dist \
+			-Ccmake.define.PYEDGE_WERROR=ON; \
+	else echo "Skipped the build for $*: $(COMPILER) is not installed."; fi
+
+# The libraries of a 32-bit device: Debian 12's NumPy and pandas, and tflite-runtime. They have
+# wheels only up to Python 3.11.
+OLD := build/old/bin
+old-test: wheel-test
+ifeq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info[1])'),11)
+	$(PYTHON) -m venv build/old
+	$(OLD)/pip install --quiet numpy==1.24.4 pandas==1.5.3 tflite-runtime==2.14.0 pytest hypothesis \
+		scipy build/wheel/*.whl
+	$(OLD)/pip install --quiet --no-deps --force-reinstall build/wheel/*.whl
+	$(OLD)/pytest -q tests/files --ignore tests/files/test_formats.py --ignore tests/files/test_inspect.py
+else
+	@echo "Skipped the tests with old libraries: they need Python 3.11."
+endif
 
 # Ten minutes for each loader. Needs Clang with libFuzzer.
 fuzz: .venv/dev.installed

@@ -9,6 +9,7 @@ namespace {
 
 constexpr float kLeastShare = 1e-3f;
 constexpr double kRangeMargin = 0.25;
+constexpr double kForeign = 0.25;  // of the samples, outside the limits
 
 }  // namespace
 
@@ -25,6 +26,7 @@ Complaint Recalibrator::run(const Program& current, const float* inputs, const f
     }
   }
   float* outputs[] = {current_values_.data(), qualified_.data()};
+  qualifiers_ = current.output_shape(1).size();
   current.run(rows_, &rows, outputs, nullptr);
 
   bool is_accepted = false;
@@ -112,20 +114,35 @@ const char* Recalibrator::decide(bool& is_accepted) noexcept {
     return "Recalibrated.";
   }
   for (Part& part : parts_) std::copy(part.current.begin(), part.current.end(), part.next.begin());
-  for (int t = 0; t < targets_; ++t) {
-    changes_[t].changed = 0;
-    read_target(t);
-    float& width = half_width_->next[t];
-    if (is_unrelated || !evidence::too_many_outside(current_errors.data(), rows_, width)) continue;
-    width = std::max<float>(width,
-                            evidence::half_width(current_errors.data(), rows_, 0, scratch.data()));
-  }
+  for (pyedge_target_change& change : changes_) change.changed = 0;
+  if (has_enough && has_news && !is_unrelated) refresh();
   return !has_enough ? "The old calibration is kept: at least 3 lab values are needed."
          : !has_news ? "The old calibration is kept: there is no new lab value to use."
          : is_unrelated
              ? "The old calibration is kept: these lab values do not follow their inputs."
          : !has_gain ? "The old calibration is kept: no candidate is clearly better."
                      : "The old calibration is kept: it predicts the new lab values better.";
+}
+
+// The values stay, but the intervals widen where the new lab values show them to be too narrow.
+// Those have then vouched for their samples, so the limits take them in as well.
+void Recalibrator::refresh() noexcept {
+  int doubted = 0;
+  for (int r = 0; r < rows_; ++r) doubted += qualified_[r * qualifiers_ + 2 * targets_] > 0;
+  const bool is_foreign = doubted > kForeign * rows_;
+  bool has_widened = false;
+  for (int t = 0; t < targets_; ++t) {
+    read_target(t);
+    const double* errors = columns_.current_errors.data();
+    float& width = half_width_->next[t];
+    if (evidence::count(errors, rows_) >= evidence::kMinLabels &&
+        (is_foreign || evidence::too_many_outside(errors, rows_, width))) {
+      width =
+          std::max<float>(width, evidence::half_width(errors, rows_, 0, columns_.scratch.data()));
+      has_widened = true;
+    }
+  }
+  if (is_foreign && has_widened) follow_instrument();
 }
 
 void Recalibrator::read_target(int t) noexcept {

@@ -65,9 +65,10 @@ class Recalibrator {
   void write_target(int target) noexcept;
   double share_outside_limits() const noexcept;
   void follow_instrument() noexcept;
+  void refresh() noexcept;
   const char* decide(bool& is_accepted) noexcept;
 
-  int capacity_, width_, targets_, members_, saved_ = 0, rows_ = 0;
+  int capacity_, width_, targets_, members_, qualifiers_ = 0, saved_ = 0, rows_ = 0;
   double least_gross_;
   std::vector<float> mean_, spread_, usual_, is_text_;
   std::deque<Part> parts_;
