@@ -50,6 +50,26 @@ def seed_plans():
             "dense", name, "head", [INPUT], {"activation": 2}, **layer(random, 2, 3)
         )
     graphs["routed"] = (routed.then("mix", "m", "route", ["r", "a", "b"]), ["a"])
+    bounds = dict.fromkeys(("centre", "gain", "low", "high"), np.ones((2, 3)))
+    nodes = {
+        "input": [2, 0, 0],
+        "threshold": [0, 1e38, 1e38],
+        "child": [1, 1, 2],
+        "value": ones[:3],
+    }
+    residual_gate, mask = {"residual": 1, "start": 1}, layer(random, 3, 3) | {"relaxation": [1.5]}
+    attentive = (
+        Graph.with_input(3)
+        .then("ramps", "r", "prepare", [INPUT], **bounds)
+        .then("gated", "g", "backbone", ["r"], residual_gate, **layer(random, 8, 6))
+        .then("attend", "a", "backbone", ["g"], {"start": 1}, **mask)
+        .then("attend", "b", "backbone", ["g", "a"], {"start": 1}, **mask)
+        .then("weigh", "w", "backbone", ["r", "b"])
+        .then("rectified_sum", "s", "backbone", ["g", "w"], {"count": 2})
+        .then("attribute", "e", "explain", ["g", "a", "w", "b"], {"count": 2})
+        .then("trees", "t", "backbone", [INPUT], {"trees": 1, "depth": 2}, **nodes)
+    )
+    graphs["attentive"] = (attentive.then("concat", "all", "combine", ["s", "e", "t"]), ["g"])
     graphs["prepared"] = (prepared, ["fc"])
     return {
         f"{name}-{len(int8)}": with_precision(graph, int8).plan
