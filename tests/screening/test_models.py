@@ -179,6 +179,12 @@ def test_a_bad_option_is_named(options, cause):
         fit(tankers(500, 0), **options)
 
 
+def test_a_mostly_empty_input_is_named():
+    rows = tankers(500, 0)
+    with pytest.raises(pyedge.InputError, match="RD is mostly empty"):
+        fit(rows.assign(RD=rows["RD"][:20]))
+
+
 def test_too_few_events_are_refused():
     with pytest.raises(pyedge.InputError, match=r"only \d different samples .* stability = fail"):
         fit(tankers(100, 0))

@@ -92,16 +92,20 @@ def latent_figure(codes: Floats, y: Mask, classes: Sequence[str], across: int, u
     return figure
 
 
-def marginals_figure(names: Sequence[str], real: Floats, synthetic: Floats) -> Figure:
+def marginals_figure(
+    names: Sequence[str], real: Floats, synthetic: Floats, categories: Mapping[str, Sequence[str]]
+) -> Figure:
     across = min(4, len(names))
     down = -(-len(names) // across)
     figure = Figure(figsize=(9.5, 0.5 + 1.9 * down), layout="constrained")
     panels = figure.subplots(down, across, squeeze=False).ravel()
-    for axes, name, a, b in zip(panels, _short(names), real.T, synthetic.T, strict=False):
+    for axes, name, a, b in zip(panels, names, real.T, synthetic.T, strict=False):
         _histogram(axes, a, np.r_[a, b], COLOURS[0], "Real events")
         _histogram(axes, b, np.r_[a, b], COLOURS[1], "Synthetic events")
         axes.set_yticks([])
-        label_axes(axes, name, "")
+        if 0 < len(texts := categories.get(name, ())) <= 6:
+            axes.set_xticks(range(len(texts)), [text[:6] for text in texts], parse_math=False)
+        label_axes(axes, _short([name])[0], "")
     for axes in panels[len(names) :]:
         axes.remove()
     marks = panels[0].get_legend_handles_labels()

@@ -27,6 +27,7 @@ _EASY = 0.995  # from this average precision on, nothing more is tried
 FEW_EVENTS = 30  # too few to learn a distribution from, or to set a threshold well
 _PLENTY = 2000  # of events: made-up ones would add nothing
 _RARE = 0.2
+_MOSTLY = 0.75
 _SUPPORTED = 1.645  # standard errors
 _WIDTHS = [8, 16, 20, 24, 32, 48, 62, 64]
 _SPACE: Space = {
@@ -68,7 +69,7 @@ def train_screening(
     if schema.axis and (settings.select or settings.diffusion == "on" or settings.rules):
         raise InputError("--select, --diffusion and --rule are for tables. Leave them out.")
     rules = [Rule.parse(text, schema) for text in settings.rules]
-    usable = given.take(given.labelled & given.complete)
+    usable = _usable(given)
     whole = rows = Rows.of(usable, seed)
     history = [
         f"Trained on {len(rows.y):,} lab samples, {rows.y.sum():,} of them with "
@@ -83,28 +84,16 @@ def train_screening(
         )
     settings = _searched(rows, settings, progress)
 
-    tabnets = synthesis = None
-    if settings.diffusion != "on":
-        tabnets = train_tabnets(rows, settings, (), progress)
-    is_easy = tabnets is not None and held_out_precision(tabnets.held_out, rows.y) >= _EASY
-    if tabnets is None or (
-        settings.diffusion == "auto" and (rules or (_may_gain(rows) and not is_easy))
-    ):
+    tabnets = None if settings.diffusion == "on" else train_tabnets(rows, settings, (), progress)
+    synthesis = None
+    if tabnets is None or (settings.diffusion == "auto" and (rules or _may_gain(rows, tabnets))):
         synthesis = synthesise(
             whole, settings.copies, settings.mix.synthetic, settings.denoiser, rules, progress
         )
-        if synthesis.shortfall and tabnets is None:
-            raise InputError(synthesis.shortfall)
-        verdict = f"not used: {synthesis.shortfall}"
-        if not synthesis.shortfall:
-            made = [events[:, kept] for events in synthesis.events]
-            tabnets, verdict = _supported(
-                tabnets, train_tabnets(rows, settings, made, progress), rows
-            )
+        tabnets, verdict = _with_synthetic(tabnets, synthesis, kept, rows, settings, progress)
         history.append(f"diffusion: {synthesis.acceptance:.0%} of draws accepted; {verdict}")
-    assert tabnets is not None
     families = [tabnets]
-    if settings.blend and not is_easy:
+    if settings.blend and not _is_easy(rows, tabnets):
         families += [train_perceptrons(rows, progress), train_trees(rows)]
     if judged is not None:
         blank = np.where(np.isin(rows.samples.rows, given.rows[judged]), 0, np.nan)
@@ -120,13 +109,40 @@ def train_screening(
     return Screening(model, notes, whole, held_out, synthesis, analysed)
 
 
-def _may_gain(rows: Rows) -> bool:
+def _usable(given: Samples) -> Samples:
+    gaps = np.isnan(given.inputs[given.labelled])
+    if len(gaps) and gaps.mean(axis=0).max() >= _MOSTLY:
+        raise InputError(
+            f"the input {given.schema.inputs[gaps.sum(axis=0).argmax()]} is mostly empty, and a "
+            "row that lacks an input cannot be screened. Leave that column out with --ignore."
+        )
+    return given.take(given.labelled & given.complete)
+
+
+def _is_easy(rows: Rows, tabnets: Family) -> bool:
+    return held_out_precision(tabnets.held_out, rows.y) >= _EASY
+
+
+def _may_gain(rows: Rows, tabnets: Family) -> bool:
     is_rare = rows.prevalence < _RARE and FEW_EVENTS <= rows.y.sum() < _PLENTY
-    return bool(is_rare and not rows.samples.schema.axis)
+    return bool(is_rare and not rows.samples.schema.axis and not _is_easy(rows, tabnets))
 
 
-def _supported(plain: Family | None, augmented: Family, rows: Rows) -> tuple[Family, str]:
-    """Synthetic rows are used only if real held-out rows show a gain beyond chance."""
+def _with_synthetic(
+    plain: Family | None,
+    synthesis: Synthesis,
+    kept: Mask,
+    rows: Rows,
+    settings: ScreeningSettings,
+    progress: bool,
+) -> tuple[Family, str]:
+    """Beside `plain` networks, synthetic rows are used only if real ones show a clear gain."""
+    if synthesis.shortfall:
+        if plain is None:
+            raise InputError(synthesis.shortfall)
+        return plain, f"not used: {synthesis.shortfall}"
+    made = [events[:, kept] for events in synthesis.events]
+    augmented = train_tabnets(rows, settings, made, progress)
     if plain is None:
         return augmented, "used"
     before, after = (held_out_precision(f.held_out, rows.y) for f in (plain, augmented))

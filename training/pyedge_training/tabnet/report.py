@@ -61,7 +61,7 @@ def _inputs_section(relevance: Relevance, best: Indices) -> Section:
     )
     matrix = {"Correlations": relevance.correlations[np.ix_(best, best)]}
     text = (
-        f"The best {len(best)} of {len(relevance.names)}, on {relevance.y.sum():,} events and "
+        f"The most relevant first, up to {_MAX_SHOWN}; from {relevance.y.sum():,} events and "
         f"{(~relevance.y).sum():,} other rows. --select auto keeps those that beat chance."
     )
     pictures = {
@@ -118,7 +118,9 @@ def _synthesis_sections(synthesis: Synthesis, rows: Rows) -> list[Section]:
     real, made, titles = real[:, shown], made[:, shown], [names[c] for c in shown]
     both = {"Real events": correlations(real), "Synthetic events": correlations(made)}
     pictures = {
-        "Marginals": data_address(marginals_figure(titles, real, made)),
+        "Marginals": data_address(
+            marginals_figure(titles, real, made, rows.samples.schema.categories)
+        ),
         "Correlations of events": data_address(correlations_figure(titles, both)),
     }
     return [sampling, Section("Real and synthetic events", text, grid, pictures)]
