@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pyedge import __version__
+from pyedge.cli import fleet, handheld
 from pyedge.cli.bench_side import export, train, transfer
 from pyedge.cli.demo import demo
 from pyedge.cli.device_side import bench, evaluate, info, predict, recalibrate
@@ -25,6 +26,7 @@ _EXTRAS |= dict.fromkeys(
     ("asyncua", "paho", "prometheus_client", "pydantic", "pymodbus", "starlette", "uvicorn"),
     "gateway",
 )
+_EXTRAS |= {"cryptography": "fleet", "distributed": "cluster", "joblib": "train"}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -47,6 +49,8 @@ for command in (
     rollback,
 ):
     app.command()(command)
+app.add_typer(handheld.app, name="handheld")
+app.add_typer(fleet.app, name="fleet")
 
 
 def _show_version(wanted: bool) -> None:

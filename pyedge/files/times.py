@@ -242,7 +242,10 @@ def _localised(
     index = pd.to_datetime(whole, unit="s")
 
     def in_utc(summer: bool) -> NDArray[np.float64]:
-        placed = index.tz_localize(zone, ambiguous=np.full(len(wall), summer), nonexistent="NaT")
+        # By name: Debian 12's pandas ignores both settings for a ZoneInfo.
+        placed = index.tz_localize(
+            zone.key, ambiguous=np.full(len(wall), summer), nonexistent="NaT"
+        )
         return np.where(local, _seconds(placed.tz_convert(None).to_numpy()) + (wall - whole), wall)
 
     either = in_utc(True), in_utc(False)
