@@ -92,7 +92,9 @@ def fit_embedding(features: Floats, windows: Windows) -> Tensors:
             ]
         )
         reach = student_quantile(1 - FALSE_ALARMS, max(len(found) - 1, 8))
-        limit = max(limit, found.mean() + reach * found.std(ddof=1) * np.sqrt(1 + 1 / len(found)))
+        # A few windows may agree by chance, and two always do.
+        scatter = max(found.std(ddof=1), found.mean() / len(found))
+        limit = max(limit, found.mean() + reach * scatter * np.sqrt(1 + 1 / len(found)))
     facts = {"embedding": mean, "drift_limit": [limit], "drift_window": [windows.readings]}
     return tensors | named(DISTANCE, **facts)
 

@@ -20,6 +20,7 @@ from pyedge.recalibration.evidence import (
     much_worse,
     unrelated,
 )
+from pyedge.recalibration.limits import is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.refreshing import changes_values, refreshed, with_frozen_limits
 from pyedge.recalibration.report import Report, TargetChange
@@ -111,11 +112,10 @@ def refit_ledger(
         if is_series
         else refit(base, ledger.inputs, trusted, None)
     )
-    # A series model may rightly lean on its lab values alone.
-    if (
-        not is_series
-        and (candidate.changed & unrelated(trusted, candidate.errors, base_errors, usual)).any()
-    ):
+    astray = candidate.changed & unrelated(trusted, candidate.errors, base_errors, usual)
+    # On a new instrument one hard target may fail so, while the others show the rows to be in step.
+    tolerated = candidate.changed.sum() / 2 if is_other_instrument(base.graph, ledger.inputs) else 0
+    if not is_series and astray.sum() > tolerated:  # a series may rightly lean on its lab values
         why = "these lab values do not follow their inputs. Check that the rows are in step."
         return held, report(_KEPT + why, candidate)
     held = refreshed(held, believed, current_errors)

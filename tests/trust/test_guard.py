@@ -69,3 +69,10 @@ def test_one_batch_moves_the_model_only_beyond_the_usual_quirks(fermenter):
     truth = test.pop("biomass")
     before, after = (np.std(s.predict(test)[:, 0] - truth) for s in (fermenter, moved(1.5).sensor))
     assert after < 0.3 * before
+
+
+@pytest.mark.parametrize("new", [False, True])
+def test_one_hard_target_does_not_hold_back_the_others_on_a_new_instrument(automatic, new):
+    x, y = spectra(20, seed=1, new=new)
+    y[:, 1] = np.roll(y[:, 1], 1)
+    assert automatic.recalibrate(x, y).report.targets["sugar"].changed == new
