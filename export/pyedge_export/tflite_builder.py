@@ -32,7 +32,7 @@ class TfliteBuilder(Builder):
     def __init__(self) -> None:
         self._graph = _table("SubGraph", tensors=[], operators=[], inputs=[], name="main")
         self._buffers = [_table("Buffer")]
-        self._stored: dict[bytes, int] = {}  # buffers by content, so a table is stored once
+        self._stored: dict[Any, int] = {}  # buffers by content, so a table is stored once
         self._codes: list[tuple[str, int]] = []
 
     def input(self, name: str, *shape: int) -> Value:
@@ -257,10 +257,10 @@ class TfliteBuilder(Builder):
         return self._tensor(name=name, shape=shape, shapeSignature=[-1, *shape[1:]])
 
     def _constant(self, values: Any, scale: Floats | None = None) -> int:
-        content = values.tobytes()
+        content = values.shape, values.tobytes()  # LiteRT's quantiser takes a buffer for one shape
         if content not in self._stored:
             self._stored[content] = len(self._buffers)
-            self._buffers.append(_table("Buffer", data=np.frombuffer(content, np.uint8)))
+            self._buffers.append(_table("Buffer", data=np.frombuffer(content[1], np.uint8)))
         quantisation = None
         if scale is not None:
             zeros = np.zeros(len(scale), np.int64)
