@@ -75,7 +75,8 @@ def _trees(b: Builder, graph: Graph, op: Op, x: Value) -> Value:
     for _ in range(op.attributes["depth"]):
         is_over = b.exceeds(b.pick(x, b.pick(tested, at)), b.pick(threshold, at))
         at = b.arithmetic("add", b.pick(child, at), is_over)
-    return b.dense(b.pick(value, at), Weights(ones.T))
+    # Not a product with ones: OpenVINO cannot compile that with the head's after it.
+    return b.mean(b.pick(value * len(ones), at))
 
 
 EXPANSIONS: dict[str, Callable[..., Value]] = {
