@@ -4,9 +4,11 @@ The PLC is simulated by tests/gateway/plc.py, on loopback and another core. So i
 """
 
 import argparse
+import multiprocessing
 import os
 import random
 import re
+import struct
 import sys
 import tempfile
 import threading
@@ -22,11 +24,13 @@ from gateway.plc import Plc
 
 SIGNALS, OUTPUTS = 9, 20_000  # the outputs' first register
 ORIGIN = 1.7e9
+SPEEDS = np.random.default_rng(0).uniform(0.2, 3, (3, SIGNALS))
+*OTHER_CORES, CORE = sorted(os.sched_getaffinity(0))
+_KEPT = 1 << 21
 
 
 def signals_at(seconds: np.ndarray) -> np.ndarray:
-    speeds = np.random.default_rng(0).uniform(0.2, 3, (3, SIGNALS))
-    return 50 + np.sin(np.multiply.outer(seconds, speeds)).sum(axis=-2)
+    return 50 + np.sin(np.multiply.outer(seconds, SPEEDS)).sum(axis=-2)
 
 
 def value_at(seconds: np.ndarray, worn: bool = False) -> np.ndarray:
@@ -51,19 +55,23 @@ def model_file(cache: Path) -> Path:
 
 
 class Plant(Plc):
-    """Moves its signals, and times each sensor from the read of its inputs to its outputs."""
+    """In a process of its own. It times each sensor from the read of its inputs to its outputs."""
 
     def __init__(self, sensors: int) -> None:
         super().__init__()
-        self.read_at = [0.0] * sensors
-        self.latencies: list[float] = []
-        self.writes = np.zeros(sensors, int)
+        self.port, self.read_at = rig.free_port(), [0.0] * sensors
+        self.writes = np.frombuffer(multiprocessing.RawArray("q", sensors), np.int64)
+        self.latencies = np.frombuffer(multiprocessing.RawArray("d", _KEPT))  # a ring
+        self.timed = multiprocessing.RawValue("q")
+        multiprocessing.get_context("fork").Process(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        os.sched_setaffinity(0, OTHER_CORES)
+        self.start()
+        threading.Event().wait()
 
     def answer(self, request: bytes) -> bytes:
-        now, first, count = (
-            time.perf_counter(),
-            *(int.from_bytes(request[i : i + 2]) for i in (1, 3)),
-        )
+        now, (first, count) = time.perf_counter(), struct.unpack_from(">HH", request, 1)
         if request[0] == 3:
             row = signals_at(np.float64(time.time() - ORIGIN)).astype(">f4").tobytes()
             for sensor in range(first // (2 * SIGNALS), -(-(first + count) // (2 * SIGNALS))):
@@ -71,14 +79,15 @@ class Plant(Plc):
                 self.read_at[sensor] = now
         elif count >= 8:
             for sensor in range((first - OUTPUTS) // 8, (first - OUTPUTS + count) // 8):
-                self.latencies.append(now - self.read_at[sensor])
+                self.latencies[self.timed.value % _KEPT] = now - self.read_at[sensor]
+                self.timed.value += 1
                 self.writes[sensor] += 1
         self.requests.clear()
         return super().answer(request)
 
 
 def start(folder: Path, model: Path, sensors: int, period: float) -> tuple[Plant, rig.InProcess]:
-    plant = Plant(sensors).start()
+    plant = Plant(sensors)
     lines = ["[http]\nport = 0", f'[modbus.plc]\nhost = "127.0.0.1"\nport = {plant.port}']
     for n in range(sensors):
         lines.append(f'[sensors.s{n}]\nmodel = "{model}"\nperiod = {period}')
@@ -87,10 +96,9 @@ def start(folder: Path, model: Path, sensors: int, period: float) -> tuple[Plant
         for name, at in {"y": 0, "y_lower": 2, "y_upper": 4, "status": 6, "heartbeat": 7}.items():
             lines.append(f"outputs.{name} = {{ register = {OUTPUTS + 8 * n + at} }}")
     (folder / "gateway.toml").write_text("\n".join(lines))
-    *others, own = sorted(os.sched_getaffinity(0))
-    running = rig.InProcess(folder / "gateway.toml", ["taskset", "-c", str(own)]).ready()
-    for thread in threading.enumerate():
-        os.sched_setaffinity(thread.native_id or 0, others or [own])
+    running = rig.InProcess(folder / "gateway.toml", ["taskset", "-c", str(CORE)]).ready()
+    os.sched_setaffinity(0, OTHER_CORES)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # so as not to delay the PLC
     return plant, running
 
 
@@ -103,9 +111,15 @@ def megabytes(running: rig.InProcess, field: str = "VmRSS") -> float:
     return int(status.partition(field + ":")[2].split()[0]) * 1024 / 1e6
 
 
+def workers(running: rig.InProcess) -> list[str]:
+    pid = running.process.pid
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
 def browse(running: rig.InProcess) -> None:
     """What an open page asks for."""
     running.ask("GET", "/api/sensors")
+    running.get("", "s0")
     running.get("/details", "s0")
     running.get("/trend?seconds=28800", "s0")
 
@@ -123,16 +137,19 @@ def load(folder: Path, model: Path, sensors: int, seconds: float) -> None:
     plant, running = start(folder, model, sensors, 0.1)
     try:
         time.sleep(5)
-        before, busy = running.ask("GET", "/metrics")[1], []
-        plant.latencies.clear()
-        began, written = time.monotonic(), plant.writes.copy()
+        before, scraped = running.ask("GET", "/metrics")[1], 0.0
+        began, written, first = time.monotonic(), plant.writes.copy(), plant.timed.value
         while (passed := time.monotonic() - began) < seconds:
-            for sensor in range(min(sensors, 4)):
+            for sensor in range(min(sensors, 6)):
                 send_lab(running, f"s{sensor}", 4)
             browse(running)
-            busy.append(metric(running.ask("GET", "/metrics")[1], "pyedge_recalibrating"))
+            if passed > scraped + 15:
+                _, scraped = running.ask("GET", "/metrics"), passed
             time.sleep(1)
-        latencies, writes = 1e3 * np.array(plant.latencies), plant.writes - written
+        latencies = 1e3 * plant.latencies[np.arange(first, plant.timed.value) % _KEPT]
+        writes = plant.writes - written
+        (worker,) = workers(running)
+        ticks = sum(map(int, Path(f"/proc/{worker}/stat").read_text().split()[13:15]))
         after, memory = running.ask("GET", "/metrics")[1], megabytes(running)
     finally:
         running.stop()
@@ -149,7 +166,7 @@ def load(folder: Path, model: Path, sensors: int, seconds: float) -> None:
     share = (in_time[1] - in_time[0]) / rise("pyedge_latency_seconds_count")
     print(f"By the gateway's own histogram, within 10 ms: {share:.2%}")
     runs = rise("pyedge_recalibrations_total")
-    print(f"Recalibrating in {np.mean(busy):.0%} of looks; {runs:.0f} ran")
+    print(f"Recalibrations: {runs:.0f}, with {ticks / os.sysconf('SC_CLK_TCK') / passed:.0%} of the core")
     print(f"Swapped in: {len(running.logged('calibration in use'))}")
     print(f"Service: {rise('process_cpu_seconds_total') / passed:.0%} of the core, {memory:.0f} MB")
 
@@ -162,7 +179,6 @@ def memory(folder: Path, model: Path, sensors: int, cycles: int) -> None:
             while plant.writes.sum() < cycles * tenth / 10:
                 time.sleep(1)
                 browse(running)
-                plant.latencies.clear()
             print(f"{plant.writes.sum():,} cycles: {megabytes(running):.1f} MB", flush=True)
     finally:
         running.stop()
@@ -178,10 +194,8 @@ def alone(folder: Path, model: Path, seconds: float) -> None:
             browse(running)
             running.ask("GET", "/metrics")
             time.sleep(1)
-        pid = running.process.pid
-        workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         print(f"Service: {megabytes(running):.1f} MB, at most {megabytes(running, 'VmHWM'):.1f} MB")
-        for worker in workers:
+        for worker in workers(running):
             peak = Path(f"/proc/{worker}/status").read_text().partition("VmHWM:")[2].split()[0]
             print(f"Recalibration's own process: at most {int(peak) * 1024 / 1e6:.1f} MB")
     finally:

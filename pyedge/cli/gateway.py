@@ -27,23 +27,12 @@ def serve(
     ] = False,
 ) -> None:
     """Run sensors beside a PLC, with a page for lab values and recalibration."""
-    import asyncio
-    import logging
+    from pyedge.gateway.process import become_the_service
 
-    from pyedge.gateway import running
-    from pyedge.gateway.config_file import ConfigFile
-    from pyedge.gateway.logs import start_logging
-
-    config = ConfigFile.read(file)
-    start_logging(logging.ERROR if check else logging.INFO)
     if check:
-        _check(config)
-        return
-
-    async def run() -> None:
-        await running.serve(config, running.until_signalled())
-
-    asyncio.run(run())
+        _check(file)
+    else:
+        become_the_service(file)
 
 
 def history(
@@ -95,18 +84,22 @@ def rollback(
     print(f"{name} now uses calibration {number}.")
 
 
-def _check(config: "ConfigFile") -> None:
+def _check(file: Path) -> None:
     import asyncio
+    import logging
 
     from pyedge.gateway.checking import check
+    from pyedge.gateway.config_file import ConfigFile
+    from pyedge.gateway.logs import start_logging
 
-    findings = asyncio.run(check(config))
+    start_logging(logging.ERROR)
+    findings = asyncio.run(check(ConfigFile.read(file)))
     print(*map(_printable, findings.lines), sep="\n")
     for fault in findings.faults[:-1]:
         print(f"error: {fault}", file=sys.stderr)
     if findings.faults:
         raise findings.faults[-1]
-    print(f"{config.path} is in order. No output was written.")
+    print(f"{file} is in order. No output was written.")
 
 
 def _store(config: "ConfigFile") -> "Store":

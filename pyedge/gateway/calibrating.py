@@ -4,7 +4,7 @@ A running gateway follows the store, whichever process made the change.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -47,10 +47,17 @@ def model_bytes(path: Path) -> bytes:
 
 
 def opened(content: bytes, source: str) -> Sensor:
-    """After its known-answer check. Sensors with the same file share it."""
+    """After its known-answer check."""
+    return verified(*unpack(content, source), source)
+
+
+def _for_serving(content: bytes, source: str) -> Sensor:
+    """Without what only the bench and other back ends need, and shared by equal files."""
     key = digest(content)
     if (sensor := _open.get(key)) is None:
-        sensor = _open[key] = verified(*unpack(content, source), source)
+        model, known = unpack(content, source)
+        model = replace(model, base=replace(model.base, float_graph=None, backbones={}))
+        sensor = _open[key] = verified(model, known, source)
     return sensor
 
 
@@ -63,7 +70,7 @@ class Calibrator:
         return self.vet(name, self._table.content(number), f"calibration {number}")
 
     def vet(self, name: str, content: bytes, source: str) -> tuple[Sensor, Fit]:
-        sensor = opened(content, source)
+        sensor = _for_serving(content, source)
         return sensor, Fit.of(self._config, name, sensor.model, self.periods.get(name))
 
     def install(self, name: str, content: bytes, who: str, why: str, source: str) -> int:
@@ -162,7 +169,7 @@ class Calibrator:
     def load_unchecked(self, number: int) -> Sensor | None:
         """None if it no longer opens, which must not keep anyone from leaving it."""
         try:
-            return opened(self._table.content(number), f"calibration {number}")
+            return _for_serving(self._table.content(number), f"calibration {number}")
         except InputError:
             return None
 

@@ -1,12 +1,13 @@
 """One recalibration, as the worker process runs it."""
 
+import time
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from pyedge.gateway.calibrating import Attempt, opened
+from pyedge.gateway.calibrating import Attempt, Calibrator, opened
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.lab_rows import LabRows, lab_rows
 from pyedge.gateway.store import Store
@@ -19,16 +20,26 @@ _WORTH_ASKING = 1.25  # an interval that is this many times wider or narrower
 _TAINTED = "The calibration in use was fitted to a lab value that was since corrected or withdrawn."
 
 
-def refit(config: ConfigFile, name: str) -> Attempt:
-    """From the calibration in use and all lab values, or, if one of its own was withdrawn, from
-    the model file as it was installed."""
-    with closing(Store(config)) as store:
-        table = store.calibrations
-        standing, current = table.standing(name), table.current(name)
-        assert standing is not None
-        labs = store.labs.usable(name, _MOST_LABS)
-        is_tainted = not store.labs.retired(name).isdisjoint(current.labs)
-        content, installed = table.content(current.id), table.content(current.model)
+def refit(config: ConfigFile, name: str, period: float, lead: float) -> str:
+    """Tries the sensor's lab values, records the outcome in the store, and gives the verdict.
+
+    `lead` is how far the gateway's clock is ahead of the system's.
+    """
+    with closing(Store(config, lambda: time.time() + lead)) as store:
+        attempt, calibrator = _attempt(config, store, name), Calibrator(config, store)
+        calibrator.periods[name] = period
+        calibrator.settle(name, attempt)
+    return str(attempt.report["verdict"])
+
+
+def _attempt(config: ConfigFile, store: Store, name: str) -> Attempt:
+    """From the calibration in use, or, if one of its lab values is gone, from its model file."""
+    table = store.calibrations
+    standing, current = table.standing(name), table.current(name)
+    assert standing is not None
+    labs = store.labs.usable(name, _MOST_LABS)
+    is_tainted = not store.labs.retired(name).isdisjoint(current.labs)
+    content, installed = table.content(current.id), table.content(current.model)
     sensor = opened(content, f"calibration {current.id}")
     if is_tainted or len(sensor.model.calibration.ledger or ()) + len(labs) > MAX_LABELLED:
         sensor = opened(installed, f"calibration {current.model}")

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
@@ -13,11 +14,11 @@ from pyedge.gateway import intake
 from pyedge.gateway.clock import Clock
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.folders import watched
+from pyedge.gateway.process import give_way
 from pyedge.gateway.service import Gateway, Task
 from pyedge.gateway.web.server import WebServer
 from pyedge.gateway.worker import Worker
 
-_SWITCH = 0.0005  # seconds for which another thread may keep the cycle waiting
 
 
 async def serve(
@@ -56,7 +57,9 @@ def fleet_task(config: ConfigFile) -> Callable[[Gateway], Coroutine[Any, Any, No
 
 def until_signalled() -> asyncio.Event:
     """For the main thread of a process that is given over to the gateway."""
-    sys.setswitchinterval(_SWITCH)
+    sys.setswitchinterval(0.0002)  # so long may another thread keep a cycle waiting
+    threads = ThreadPoolExecutor(4, initializer=give_way)
+    asyncio.get_running_loop().set_default_executor(threads)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

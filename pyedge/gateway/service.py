@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import gc
+import itertools
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -84,8 +85,10 @@ class Gateway:
             with suppress(TimeoutError):
                 async with asyncio.timeout(2):
                     await asyncio.gather(*(link.tried.wait() for link in self.links.values()))
-            own = self._keep_house, self._write_readings, self._watch_models, self._recalibrate
-            tasks += [asyncio.create_task(task()) for task in (*own, *(r.run for r in self.rounds))]
+            own: list[Task] = [self._keep_house, self._write_readings, self._watch_models]
+            own += [self._watch_drift, self._recalibrate, *(r.run for r in self.rounds)]
+            tasks += [asyncio.create_task(task()) for task in own]
+            gc.collect()
             gc.freeze()  # a full collection would otherwise take longer than a cycle may
             notify("READY=1")
             log("started", sensors=len(self.channels), store=self.store.path)
@@ -218,13 +221,13 @@ class Gateway:
                 while self._unmatched:
                     channel = self.channels[self._unmatched.pop()]
                     await asyncio.to_thread(self.desk.match_late, channel)
-            fresh = [
-                (c.input_watch, rows)
-                for c in self.channels.values()
-                if (rows := c.take_unwatched())
-            ]
-            for watch, rows in fresh:
-                await asyncio.to_thread(watch.add_readings, np.array(rows))
+
+    async def _watch_drift(self) -> None:
+        """One sensor at a time, so that the work is spread thin."""
+        for channel in itertools.cycle(self.channels.values()):
+            await asyncio.sleep(max(2 * _TICK / len(self.channels), 0.05))
+            if rows := channel.take_unwatched():
+                await asyncio.to_thread(channel.input_watch.add_readings, np.array(rows))
 
     def _record_clock_step(self) -> None:
         step = self._clock_step
@@ -287,16 +290,17 @@ class Gateway:
         try:
             current = await asyncio.to_thread(self.store.calibrations.current, name)
             try:
-                attempt = await self._worker.call(refit, self.config, name)
-                await self.change(self.calibrator.settle, name, attempt)
+                period, lead = self.channels[name].period, self.clock.wall() - time.time()
+                verdict = await self._worker.call(refit, self.config, name, period, lead)
             except StoreError:
                 raise
             except InputError as error:
-                report = {"verdict": f"Not recalibrated: {error}", "targets": {}, "notes": []}
-                attempt = Attempt(current, changes, (), report, None)
-                await self.change(self.calibrator.settle, name, attempt)
+                verdict = f"Not recalibrated: {error}"
+                attempt = Attempt(current, changes, (), {"verdict": verdict, "targets": {}, "notes": []}, None)
+                await asyncio.to_thread(self.calibrator.settle, name, attempt)
+            await self._follow_store()
             self.recalibrations += 1
-            log("recalibration ran", sensor=name, verdict=attempt.report["verdict"])
+            log("recalibration ran", sensor=name, verdict=verdict)
         finally:
             self.recalibrating = None
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from pyedge.errors import InputError
+from pyedge.gateway.process import command_for, give_way
 
 Answer = TypeVar("Answer")
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Worker:
@@ -41,7 +41,7 @@ class Worker:
             if self._linger is not None:
                 self._idle = asyncio.get_running_loop().call_later(self._linger, self._dismiss)
         if problem:
-            raise InputError(problem)
+            raise problem
         return answer  # type: ignore[no-any-return]
 
     async def stop(self) -> None:
@@ -58,11 +58,12 @@ class Worker:
 
     async def _exchange(self, request: bytes) -> bytes:
         if self._process is None or self._process.returncode is not None:
+            command, environment = command_for(__name__, self._niceness)
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", __name__, str(self._niceness)),
+                *command,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=environment,
             )
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(request)
@@ -73,6 +74,7 @@ class Worker:
 
 def _serve(niceness: int) -> None:
     os.nice(niceness)
+    give_way()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's print cannot spoil an answer
@@ -80,11 +82,11 @@ def _serve(niceness: int) -> None:
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
             try:
-                answer = function(*arguments), ""
+                answer: tuple[Any, InputError | None] = function(*arguments), None
             except InputError as error:
-                answer = None, str(error)
+                answer = None, error
             except Exception as error:
-                answer = None, f"{type(error).__name__}: {error}"
+                answer = None, InputError(f"{type(error).__name__}: {error}")
             content = pickle.dumps(answer)
             answers.write(len(content).to_bytes(8) + content)
             answers.flush()

@@ -46,7 +46,7 @@ def kill_repeatedly(path, kills, longest=1.5, seed=0):
         finally:
             assert running.stop(9) == -9, running.lines
         sending.join()
-        with closing(Store(config)) as store:
+        with closing(Store(config)) as store, store.writing():  # its worker may live on
             assert store.one("PRAGMA integrity_check") == "ok"
             kept = {lab.sample: lab.values["brix"] for lab in store.labs.usable("mill", 10**6)}
             assert acknowledged.items() <= kept.items()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gateway import rig
+from pyedge import InputError
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.wiring import Wiring, check_addresses
 
@@ -37,10 +38,12 @@ FILE = rig.MODBUS.format(port=1, period=0.1, more="")
     ],
 )
 def test_a_fault_in_the_file_names_its_line(write, run, old, new, line, words):
-    for flags in (["--check"], []):
-        status, _, err = run("serve", write(FILE.replace(old, new)), *flags)
-        assert (status, err.count("\n")) == (2, 1), err
-        assert f"line {line}" in err and words in err and "sesame" not in err
+    path = write(FILE.replace(old, new))
+    status, _, err = run("serve", "--check", path)
+    assert (status, err.count("\n")) == (2, 1), err
+    assert f"line {line}" in err and words in err and "sesame" not in err
+    with pytest.raises(InputError, match=f"line {line}"):
+        rig.InThread(path)
 
 
 def test_a_file_from_notepad_is_read(write):
@@ -83,9 +86,10 @@ def test_a_series_must_be_read_often_enough_and_batches_need_their_tag(write, ru
     assert 'time_unit = "1h"' in run("serve", "--check", write(rig.SENT))[2]
 
 
-def test_a_second_gateway_on_one_store_is_refused(start, run):
-    start(rig.SENT)
-    assert "another gateway is using" in run("serve", "gateway.toml")[2]
+def test_a_second_gateway_on_one_store_is_refused(start):
+    second = rig.InProcess(start(rig.SENT).gateway.config.path)
+    assert second.stop(0) == 2
+    assert second.lines[0].startswith("error: another gateway is using")
 
 
 @pytest.mark.parametrize(

@@ -132,5 +132,5 @@ def test_a_newer_foreign_or_damaged_store_is_refused_and_left_alone(write, run, 
         with closing(sqlite3.connect(path)) as sql:
             sql.execute(change) if change else path.write_text("time,brix\n" * 99)
         content = path.read_bytes()
-        status, _, err = run("serve", write(SENT))
+        status, _, err = run("history", write(SENT))
         assert (status, words in err, path.read_bytes()) == (2, True, content)

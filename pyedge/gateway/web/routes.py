@@ -54,7 +54,7 @@ def make_app(gateway: Gateway) -> Starlette:
         return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def latest(_: Request, channel: Channel) -> Any:
-        return views.latest(gateway, channel)
+        return views.latest(channel)
 
     async def details(_: Request, channel: Channel) -> Any:
         return await asyncio.to_thread(views.details, gateway, channel)

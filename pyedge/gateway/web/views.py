@@ -35,17 +35,18 @@ def overview(gateway: Gateway) -> dict[str, Any]:
         "gateway": gateway.config.name,
         "now": gateway.clock.wall(),
         "problems": _problems(gateway),
-        "sensors": [latest(gateway, channel) for channel in gateway.channels.values()],
+        "sensors": [
+            {"sensor": name, "title": _title(channel), "status": channel.latest.status.name.lower()}
+            for name, channel in gateway.channels.items()
+        ],
     }
 
 
-def latest(gateway: Gateway, channel: Channel) -> dict[str, Any]:
+def latest(channel: Channel) -> dict[str, Any]:
     schema = channel.sensor.model.schema
-    if not channel.is_polled:
-        channel.expire(gateway.clock.steady())
     return {
         "sensor": channel.name,
-        "title": channel.settings.title or channel.name,
+        "title": _title(channel),
         **channel.latest.message(),
         "targets": schema.targets,
         "names": {target: _name_and_unit(schema, target)[0] for target in schema.targets},
@@ -70,6 +71,7 @@ def details(gateway: Gateway, channel: Channel) -> dict[str, Any]:
 
     scans = [] if channel.is_polled else store.readings.latest(name, 50)
     is_due = standing.changes != standing.tried and channel.settings.recalibration != "off"
+    is_due |= standing.calibration != channel.calibration and "calibration" not in channel.problems
     return {
         "kind": schema.kind,
         "mode": channel.settings.recalibration,
@@ -104,6 +106,10 @@ def trend(gateway: Gateway, channel: Channel, seconds: float) -> dict[str, Any]:
         "points": [[r.time, r.status.name.lower(), r.values] for r in results],
         "labs": [[lab.match.time, lab.values] for lab in labs if lab.match],
     }
+
+
+def _title(channel: Channel) -> str:
+    return channel.settings.title or channel.name
 
 
 def _problems(gateway: Gateway) -> list[str]:

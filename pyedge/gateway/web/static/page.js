@@ -26,9 +26,10 @@ const linkTo = (name) => `?sensor=${encodeURIComponent(name)}`;
 async function refreshValue() {
   const asked = performance.now();
   const overview = await get("");
-  if (performance.now() - asked > SILENCE) return;
-  answeredAt = asked;
-  sensor = overview.sensors.find((each) => each.sensor === wanted) ?? (wanted ? null : overview.sensors[0]);
+  const listed = overview.sensors.find((each) => !wanted || each.sensor === wanted);
+  const latest = listed && await get(`/${listed.sensor}`);
+  if (performance.now() - asked > SILENCE || asked < answeredAt) return;
+  [answeredAt, sensor] = [asked, latest];
   const lead = overview.now - Date.now() / 1000;
   setClockLead(lead);
   $("gateway").textContent = overview.gateway;
@@ -56,10 +57,10 @@ async function refreshValue() {
 function showSensors(sensors) {
   if (sensors.length <= MOST_TABS) {
     show("sensors", (sensors.length > 1 || !sensor) && sensors.map((each) => h("a", {
-      href: linkTo(each.sensor), class: each.status, "aria-current": each === sensor && "page" }, each.title)));
+      href: linkTo(each.sensor), class: each.status, "aria-current": each.sensor === sensor?.sensor && "page" }, each.title)));
   } else if (!$("sensors").contains(document.activeElement)) {
     show("sensors", h("select", { "aria-label": "Sensor", change: (event) => (location = linkTo(event.target.value)) },
-      sensors.map((each) => h("option", { value: each.sensor, selected: each === sensor },
+      sensors.map((each) => h("option", { value: each.sensor, selected: each.sensor === sensor?.sensor },
         each.status === "good" ? each.title : `${each.title} (${each.status})`))));
   }
 }
