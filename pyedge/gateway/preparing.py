@@ -8,6 +8,7 @@ import numpy as np
 from pyedge.drift import DriftMonitor
 from pyedge.gateway.clock import Clock
 from pyedge.gateway.lab_rows import inputs_for, lab_rows
+from pyedge.gateway.process import paced
 from pyedge.gateway.store import Store
 from pyedge.gateway.store.labs import Lab
 from pyedge.gateway.wiring import Fit
@@ -50,7 +51,7 @@ def prepare(
         if result.row is not None and result.batch == batch:
             inputs = inputs_for(schema, result.layout, result.row[None])
             rows |= {} if inputs is None else {result.time: inputs[0]}
-    for time in sorted(rows):
+    for time in paced(sorted(rows)):
         stream.push((time - lead) / fit.time_unit, rows[time])
         if time in labels and np.isfinite(labels[time]).any():
             stream.add_lab((time - lead) / fit.time_unit, labels[time])
@@ -66,7 +67,7 @@ def window_of(sensor: Sensor, fit: Fit) -> float | None:
 
 def _lab_watch(sensor: Sensor, calibration: int, labs: list[Lab]) -> DriftMonitor:
     watch = DriftMonitor(sensor.model)
-    for lab in labs:
+    for lab in paced(labs):
         if lab.match and lab.match.calibration == calibration:
             given = lab.match.predicted
             value, lower, upper = (

@@ -1,10 +1,15 @@
-"""Starting the service in a process that holds nothing else."""
+"""Keeping the service small, and its cycles ahead of its other work."""
 
 import os
 import sys
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
+Item = TypeVar("Item")
+
+_BURST = 0.0005  # seconds
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "PYDANTIC_DISABLE_PLUGINS": "1",
@@ -35,3 +40,13 @@ def give_way() -> None:
     """
     if sys.platform == "linux":
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def paced(items: Iterable[Item]) -> Iterator[Item]:
+    """For a thread's long loop. It pauses, since the kernel lets a busy thread run for 4 ms."""
+    until = time.monotonic() + _BURST
+    for item in items:
+        yield item
+        if time.monotonic() > until:
+            time.sleep(_BURST)
+            until = time.monotonic() + _BURST

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pyedge.gateway.process import paced
 from pyedge.gateway.results import Layout, Result, Status, packed, unpacked
 from pyedge.gateway.store.database import Database
 
@@ -32,7 +33,7 @@ class ReadingTable:
             return
         with self._db.writing() as sql:
             end, rows, layouts = self._end(), [], dict[str, int]()
-            for _ in range(len(self.waiting)):
+            for _ in paced(range(len(self.waiting))):
                 sensor, r = self.waiting.popleft()
                 if r.layout.json not in layouts:
                     layouts[r.layout.json] = self.layout_id(r.layout)
@@ -43,7 +44,7 @@ class ReadingTable:
                 cells = r.time, int(r.status), r.reason, numbers, layouts[r.layout.json]
                 rows.append((end, sensor, *cells, r.calibration, r.sample, r.batch, inputs))
             sql.execute("DELETE FROM readings WHERE id <= ?", (end - self._budget,))
-            sql.executemany("INSERT INTO readings VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+            sql.executemany("INSERT INTO readings VALUES (?,?,?,?,?,?,?,?,?,?,?)", paced(rows))
 
     def make_room(self) -> None:
         """Give up the oldest readings, for something that matters more."""
@@ -133,7 +134,7 @@ class ReadingTable:
         with self._db.locked():  # or a flush between the two could hide readings
             waiting, stored = self.waiting.copy(), self._db.rows(query, sensor, *arguments)
         found = [
-            *map(self._result, stored),
+            *map(self._result, paced(stored)),
             *(r for s, r in waiting if s == sensor and is_wanted(r)),
         ]
         return sorted(found, key=lambda result: result.time)

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from pyedge.gateway.process import paced
 from pyedge.gateway.results import STATUSES
 from pyedge.gateway.service import Gateway
 
@@ -43,7 +44,7 @@ class _State(Collector):
         problems = gauge("problems", "Outputs, files or models that failed.", "sensor")
         results = counter("results", "Readings, by their status.", "sensor", "status")
         missed = counter("missed_cycles", "Cycles that were skipped or not written.", "sensor")
-        for round_ in gateway.rounds:
+        for round_ in paced(gateway.rounds):
             for channel in round_.channels:
                 name, latest = channel.name, channel.latest
                 for output, number in zip(latest.layout.outputs, latest.numbers, strict=False):

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyedge.gateway.channel import Channel
 from pyedge.gateway.history import entry_in_words
+from pyedge.gateway.process import paced
 from pyedge.gateway.service import Gateway
 from pyedge.gateway.store.calibrations import Record
 from pyedge.gateway.store.labs import Lab
@@ -103,7 +104,7 @@ def trend(gateway: Gateway, channel: Channel, seconds: float) -> dict[str, Any]:
         "end": end,
         # Points further apart are not joined. Scans are of separate samples, so never are.
         "joined_within": 2.5 * spacing if channel.is_polled or channel.window else 0,
-        "points": [[r.time, r.status.name.lower(), r.values] for r in results],
+        "points": [[r.time, r.status.name.lower(), r.values] for r in paced(results)],
         "labs": [[lab.match.time, lab.values] for lab in labs if lab.match],
     }
 
