@@ -166,7 +166,8 @@ def load(folder: Path, model: Path, sensors: int, seconds: float) -> None:
     share = (in_time[1] - in_time[0]) / rise("pyedge_latency_seconds_count")
     print(f"By the gateway's own histogram, within 10 ms: {share:.2%}")
     runs = rise("pyedge_recalibrations_total")
-    print(f"Recalibrations: {runs:.0f}, with {ticks / os.sysconf('SC_CLK_TCK') / passed:.0%} of the core")
+    taken = ticks / os.sysconf("SC_CLK_TCK") / passed
+    print(f"Recalibrations: {runs:.0f}, with {taken:.0%} of the core")
     print(f"Swapped in: {len(running.logged('calibration in use'))}")
     print(f"Service: {rise('process_cpu_seconds_total') / passed:.0%} of the core, {memory:.0f} MB")
 
@@ -202,13 +203,13 @@ def alone(folder: Path, model: Path, seconds: float) -> None:
         running.stop()
 
 
-def kills(folder: Path, count: int) -> None:
+def kills(folder: Path, count: int, seed: int) -> None:
     from pyedge_training import PlsRegressor
 
     PlsRegressor().fit(*rig.mill_rows(200, 0)).to_sensor().save(folder / "mill.pyedge")
     path = folder / "gateway.toml"
     path.write_text(f"{killing.SENSOR}[http]\nport = 0\n[store]\n{killing.STORE}")
-    acknowledged, actions = killing.kill_repeatedly(path, count)
+    acknowledged, actions = killing.kill_repeatedly(path, count, seed=seed)
     print(f"{count} kills: all {acknowledged} acknowledged lab values kept. Audit: {dict(actions)}")
 
 
@@ -219,6 +220,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=70)
     parser.add_argument("--cycles", type=int, default=1_000_000)
     parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0, help="of the kills' moments")
     parser.add_argument(
         "--cache", type=Path, default=Path("build/benchmarks"), help="for the model"
     )
@@ -226,7 +228,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if given.part == "kills":
-            kills(folder, given.kills)
+            kills(folder, given.kills, given.seed)
             return
         model = model_file(given.cache.absolute())
         if given.part == "load":

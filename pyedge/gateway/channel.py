@@ -88,6 +88,8 @@ class Channel:
         row, reason, _, sample = inputs
         if row is None:
             result = self._bad(time, reason)._replace(sample=sample)
+        elif self.window and steady < self._until - self.row_step / 4 and not self.is_polled:
+            result = self._bad(time, "it is older than the reading before it")
         else:
             result = self._assess(inputs, time, steady)
         self.counts[result.status] += 1

@@ -180,5 +180,5 @@ async def _judge_outputs(
         with suppress(LinkError):
             problems = await links[link].check_outputs([point.tag for point in points])
             findings.faults += [config.fault(points[i].place, why) for i, why in problems.items()]
-            names = [point.name for place, point in enumerate(points) if place not in problems]
+            names = dict.fromkeys(p.name for i, p in enumerate(points) if i not in problems)
             findings.lines += [f"  would write {', '.join(names)} to {link}"] if names else []

@@ -17,6 +17,7 @@ from pyedge.gateway.file_reading import LabRow, read_labs, read_scans
 from pyedge.gateway.inputs import Inputs
 from pyedge.gateway.lab_entry import LabEntry
 from pyedge.gateway.logs import log, warn
+from pyedge.gateway.process import paced
 from pyedge.gateway.results import packed
 from pyedge.gateway.service import Gateway
 from pyedge.gateway.store import StoreError
@@ -136,7 +137,7 @@ class LabFolder(_Folder):
         for row in rows:
             samples.setdefault((row.sampled_at, row.sample), []).append(row)
         problems = []
-        for (sampled_at, sample), same in samples.items():
+        for (sampled_at, sample), same in paced(samples.items()):
             found = {
                 t: [r.values[t] for r in same if t in r.values] for r in same for t in r.values
             }

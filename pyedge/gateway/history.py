@@ -21,4 +21,5 @@ def entry_in_words(entry: dict[str, Any]) -> str:
 
 
 def _values(facts: dict[str, Any]) -> str:
-    return ", ".join(f"{target} = {value:.7g}" for target, value in facts["values"].items())
+    pairs = facts["values"].items()
+    return ", ".join(f"{name} = {v if isinstance(v, str) else f'{v:.7g}'}" for name, v in pairs)

@@ -17,12 +17,14 @@ from pyedge.gateway.results import Result, Status, spellings
 from pyedge.gateway.store import Store, StoreError
 from pyedge.gateway.store.labs import CORRECTED, LIVE, WITHDRAWN, Lab, Match
 from pyedge.names import name_key
+from pyedge.screening.classes import events
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 Moment = Annotated[float, Field(strict=True, allow_inf_nan=False)] | Text
 
 _AHEAD, _BEHIND = 120.0, 366 * 86400.0  # how far from now a time of sampling may be
 _REPLICATES = 600.0  # scans of one name that are this close are of one sample
+_NAME_LIFE = 12 * 3600.0  # between sampling and scanning, since names may come round daily
 _PLAUSIBLE = 6.0  # standard deviations of the model's own lab values
 
 
@@ -104,18 +106,22 @@ class LabDesk:
                 lab = replace(lab, match=old.match)
             else:
                 lab = self._matched(channel, lab)
-            for other in self._rivals(channel, lab, replaces):
-                # A file or a broker may deliver again what someone has since withdrawn.
-                is_resent = other.source == source and source != "http"
-                if other.values == values and not old and (other.state == LIVE or is_resent):
+            rivals = self._rivals(channel, lab, replaces)
+            live = [other for other in rivals if other.state == LIVE]
+            # A file or a broker corrects by sending again, and may resend what someone has mended.
+            own = [other for other in rivals if other.source == source != "http"]
+            if own_live := next((other for other in own if other in live), None):
+                own = []
+            for other in () if old else (*live, *own):
+                if values.items() <= other.values.items():
                     return other
-                if other.state == LIVE and not old and other.source == source != "http":
-                    old = other
-                elif other.state == LIVE:
-                    raise ConflictError(
-                        f"this sample has a value already, as lab value {other.id}. Correct that "
-                        "one, or give a second analysis a sample name of its own."
-                    )
+            if own_live:
+                old, lab = own_live, replace(lab, values=own_live.values | values)
+            if clash := next((other for other in live if other is not old), None):
+                raise ConflictError(
+                    f"this sample has a value already, as lab value {clash.id}. Correct that one, "
+                    "or give a second analysis a sample name of its own."
+                )
             if not entry.confirm:
                 _check_plausible(channel, lab)
             lab = replace(lab, id=self._labs.add(name, lab), entered_at=self._store.now())
@@ -128,17 +134,17 @@ class LabDesk:
         return lab
 
     def _rivals(self, channel: Channel, lab: Lab, but: int) -> list[Lab]:
-        """Other entries for the same sample and target, the live ones last."""
+        """Other entries for the same sample and target."""
 
         def is_rival(other: Lab) -> bool:
             # Sample names come round again, and are then another scan's.
-            elsewhere = other.match and lab.match and lab.sampled_at is None
-            if elsewhere and abs(other.match.time - lab.match.time) > _REPLICATES:  # type: ignore[union-attr]
-                return False
-            return other.id != but and not other.values.keys().isdisjoint(lab.values)
+            apart = abs(other.match.time - lab.match.time) if other.match and lab.match else 0
+            is_same = lab.sampled_at is not None or apart <= _REPLICATES
+            return is_same and other.id != but and not other.values.keys().isdisjoint(lab.values)
 
-        others = self._labs.of_sample(channel.name, lab.sampled_at, lab.sample)
-        return sorted(filter(is_rival, others), key=lambda other: other.values != lab.values)
+        return list(
+            filter(is_rival, self._labs.of_sample(channel.name, lab.sampled_at, lab.sample))
+        )
 
     def _live(self, channel: Channel, number: int) -> Lab:
         if (lab := self._labs.get(channel.name, number)) is None:
@@ -178,13 +184,15 @@ class LabDesk:
         """A sample's readings, or why it has none."""
         readings, time, reach = self._store.readings, lab.sampled_at, channel.match_within
         if lab.sample and not channel.is_polled:
-            if named := _sound(readings.named(channel.name, lab.sample)):
+            named = _sound(readings.named(channel.name, lab.sample))
+            life = max(_NAME_LIFE, reach)
+            if named := [r for r in named if time is None or abs(r.time - time) <= life]:
                 if time is None and named[-1].time - named[0].time > _REPLICATES:
                     return "several scans have this name, so it needs its time of sampling"
                 best = min(named, key=lambda result: abs(result.time - (time or 0)))
                 return [r for r in named if abs(r.time - best.time) <= _REPLICATES]
             if time is None or channel.names_samples:
-                return "no scan has this name yet"
+                return f"no scan{'' if time is None else f' within {span(life)}'} has this name yet"
         assert time is not None
         if self.doubts_clock:
             return "the gateway's clock was just set"
@@ -215,7 +223,7 @@ def _facts(lab: Lab) -> dict[str, Any]:
     return {"lab": lab.id, "sampled_at": lab.sampled_at, "sample": lab.sample, "values": lab.values}
 
 
-def _values(channel: Channel, given: Mapping[str, Any]) -> dict[str, float]:
+def _values(channel: Channel, given: Mapping[str, Any]) -> dict[str, Any]:
     schema = channel.sensor.model.schema
     targets = spellings(schema.targets)
     if strange := [name for name in given if name_key(name) not in targets]:
@@ -224,6 +232,8 @@ def _values(channel: Channel, given: Mapping[str, Any]) -> dict[str, float]:
     row = schema.align_labels([schema.labels_by_name(given)], 1)[0].tolist() if given else []
     if not (values := {t: v for t, v in zip(schema.targets, row, strict=False) if v == v}):
         raise InputError(f"there is no value. Give one for {' or '.join(schema.targets)}.")
+    if schema.classes:
+        return {schema.targets[0]: schema.classes[int(events(schema.classes, np.array(row))[0])]}
     return values
 
 

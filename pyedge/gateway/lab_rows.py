@@ -17,6 +17,7 @@ from pyedge.metrics import mean_error, rmse
 from pyedge.names import name_key
 from pyedge.resampling import resample
 from pyedge.schema import Schema
+from pyedge.screening.classes import events
 from pyedge.sensor import Sensor
 
 
@@ -44,12 +45,23 @@ def inputs_for(schema: Schema, layout: Layout, rows: Row) -> Floats | None:
     return None
 
 
+def labels_for(schema: Schema, lab: Lab) -> Floats:
+    """NaN for a target or a class that this model does not share with the lab value."""
+    with suppress(InputError):
+        return np.asarray(schema.align_labels([schema.labels_by_name(lab.values)], 1)[0])
+    return np.full(len(schema.targets), np.nan)
+
+
+def on_value_scale(schema: Schema, labels: Floats) -> Floats:
+    """A screening model's value is the chance of its flagged class."""
+    return events(schema.classes, labels) if schema.classes else labels
+
+
 def lab_rows(schema: Schema, labs: Sequence[Lab], time_unit: float) -> LabRows | None:
     """None if no lab value suits this model. For a series, the windows are merged by time."""
-    used, rows, results = [], dict[Any, Floats](), dict[Any, list[list[float]]]()
+    used, rows, results = [], dict[Any, Floats](), dict[Any, list[Floats]]()
     for lab in labs:
-        by_key = {name_key(name): value for name, value in lab.values.items()}
-        labels = [by_key.get(name_key(target), np.nan) for target in schema.targets]
+        labels = labels_for(schema, lab)
         if (match := lab.match) is None or np.isnan(labels).all():
             continue
         if (inputs := inputs_for(schema, match.layout, match.rows)) is None:
@@ -70,6 +82,8 @@ def lab_rows(schema: Schema, labs: Sequence[Lab], time_unit: float) -> LabRows |
         if key in results:  # analyses of one sample are averaged
             found = np.array(results[key])
             y[place] = np.where(np.isnan(found).all(axis=0), np.nan, mean_error(found))
+            if schema.classes and np.ptp(found):  # but verdicts that differ are none
+                y[place] = np.nan
     if schema.timing is None:
         roles: dict[str, Any] = {"ids": [key[1] for key in order]}
     else:
@@ -83,7 +97,8 @@ def lab_rmse(sensor: Sensor, labs: Sequence[Lab], time_unit: float) -> dict[str,
     """A model's own error on these lab values, with no feedback."""
     if (rows := lab_rows(sensor.model.schema, labs, time_unit)) is None:
         return {}
-    errors = rmse(sensor.predict(rows.inputs, **rows.roles) - rows.labels).tolist()
+    labels = on_value_scale(sensor.model.schema, rows.labels)
+    errors = rmse(sensor.predict(rows.inputs, **rows.roles) - labels).tolist()
     return {t: e if e == e else None for t, e in zip(sensor.targets, errors, strict=True)}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyedge.drift import DriftMonitor
 from pyedge.gateway.clock import Clock
-from pyedge.gateway.lab_rows import inputs_for, lab_rows
+from pyedge.gateway.lab_rows import inputs_for, lab_rows, labels_for
 from pyedge.gateway.process import paced
 from pyedge.gateway.store import Store
 from pyedge.gateway.store.labs import Lab
@@ -74,6 +74,6 @@ def _lab_watch(sensor: Sensor, calibration: int, labs: list[Lab]) -> DriftMonito
                 np.array([given[target + ending] for target in sensor.targets], float)
                 for ending in ("", "_lower", "_upper")
             )
-            labels = [lab.values.get(target, np.nan) for target in sensor.targets]
+            labels = labels_for(sensor.model.schema, lab)
             watch.add_lab(Reading(value, lower, upper, "", ""), [labels])
     return watch

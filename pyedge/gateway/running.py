@@ -20,7 +20,6 @@ from pyedge.gateway.web.server import WebServer
 from pyedge.gateway.worker import Worker
 
 
-
 async def serve(
     config: ConfigFile,
     stop: asyncio.Event,

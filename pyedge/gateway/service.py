@@ -215,6 +215,8 @@ class Gateway:
                 notify("WATCHDOG=1")
             self._clock_step += self.clock.step()
             with self._noting("store"):
+                if not self.store.is_shared:
+                    await asyncio.to_thread(self.store.share)
                 if self._clock_step:
                     await asyncio.to_thread(self._record_clock_step)
                 await self._follow_store()
@@ -296,7 +298,9 @@ class Gateway:
                 raise
             except InputError as error:
                 verdict = f"Not recalibrated: {error}"
-                attempt = Attempt(current, changes, (), {"verdict": verdict, "targets": {}, "notes": []}, None)
+                attempt = Attempt(
+                    current, changes, (), {"verdict": verdict, "targets": {}, "notes": []}, None
+                )
                 await asyncio.to_thread(self.calibrator.settle, name, attempt)
             await self._follow_store()
             self.recalibrations += 1

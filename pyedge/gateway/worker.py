@@ -15,7 +15,6 @@ from pyedge.gateway.process import command_for, give_way
 Answer = TypeVar("Answer")
 
 
-
 class Worker:
     """Runs one call at a time. It starts when needed, and ends after `linger` idle seconds."""
 

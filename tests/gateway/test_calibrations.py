@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pyedge
+from gateway import rig
 from gateway.rig import SENT, USUAL, until
 from pyedge import InputError, model_file
 from pyedge.graph import OUTPUT, Graph
@@ -90,14 +91,25 @@ def test_a_proposal_cannot_be_approved_once_one_of_its_lab_values_is_corrected(s
     assert running.value() == pytest.approx(15, abs=0.1)
 
 
-def test_lab_values_that_agree_propose_nothing(start):
+def test_lab_values_that_agree_propose_nothing_and_scattered_ones_a_wider_interval(start):
     running = start(SENT)
-    running.teach(shift=0)
+
+    def report(seed, scatter):
+        for place, row in enumerate(rig.mill_rows(8, seed)[0].to_numpy().clip(0, 420).tolist()):
+            sample = f"{seed}-{place}"
+            value = running.post("/readings", inputs=row, sample=sample)["values"]["brix"]
+            running.post("/labs", sample=sample, values={"brix": value + scatter * (-1) ** place})
+
+    report(1, 0.05)
     details = running.settled()
     assert details["proposal"] is None
     assert "kept" in details["attempt"]["verdict"]
     assert details["scores"]["brix"]["n"] == 8
     assert running.get()["alarms"] == []
+    report(2, 0.5)
+    running.post("/approve", calibration=running.settled()["proposal"]["id"])
+    values = running.post("/readings", inputs=USUAL)["values"]
+    assert values["brix_upper"] - values["brix"] > 0.4
 
 
 def test_a_new_model_file_loads_without_a_restart_and_keeps_the_lab_values(
@@ -105,7 +117,8 @@ def test_a_new_model_file_loads_without_a_restart_and_keeps_the_lab_values(
 ):
     running, path = start(SENT), tmp_path / "mill.pyedge"
     running.teach()
-    assert "above the model's" in running.get()["alarms"][0]
+    doubted = running.post("/readings", inputs=USUAL)
+    assert (doubted["status"], "above the model's" in doubted["reason"]) == ("uncertain", True)
     path.write_bytes(shifted(mill_file, -2))
     until(lambda: running.value() < 13.2)
     change = running.settled()["proposal"]["report"]["targets"]["brix"]
@@ -185,5 +198,6 @@ def test_a_series_takes_lab_values_at_once_and_forgets_withdrawn_ones(start, lin
     reference = sensor.stream(unaided)
     for place in (97, 98):
         reference.push(times[place], rows[place])
+    assert running.post("/readings", inputs=USUAL, time=times[50])["status"] == "bad"
     both(99)
     assert running.post("/readings", 400, inputs=USUAL, time=now + 900)

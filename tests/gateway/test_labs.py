@@ -101,8 +101,11 @@ def test_samples_are_found_by_name_and_never_by_a_near_time(start):
     lab = running.post("/labs", sample="A", sampled_at=now - 900, values=values)
     assert lab["predicted"]["brix"] == pytest.approx(16, abs=0.1)
     assert "no scan" in running.post("/labs", sample="c", sampled_at=now, values=values)["note"]
+    assert (
+        "12 h" in running.post("/labs", sample="b", sampled_at=now - 86400, values=values)["note"]
+    )
     running.post("/readings", inputs=USUAL, sample="c")
-    until(lambda: running.get("/labs")[0]["predicted"])
+    until(lambda: running.get("/labs")[1]["predicted"])
 
 
 def test_a_lab_file_is_read_as_saved_and_an_edit_corrects_it(mill, tmp_path):
@@ -127,6 +130,13 @@ def test_a_lab_file_is_read_as_saved_and_an_edit_corrects_it(mill, tmp_path):
         (15.2, "live"),
         (15.1, "corrected"),
         (14.1, "withdrawn"),
+    ]
+    mill.post("/labs/4/correct", values={"brix": 16.0})
+    save("14,1", "15,1", "16,1")
+    until(lambda: mill.get("/labs")[0]["values"] == {"brix": 15.1})
+    assert [lab["values"]["brix"] for lab in mill.get("/labs") if lab["state"] == "live"] == [
+        15.1,
+        16,
     ]
 
 
@@ -210,3 +220,24 @@ def test_batches_start_afresh_and_recalibrate_in_the_models_own_time(start, tmp_
     change = running.settled()["proposal"]["report"]["targets"]["biomass"]
     assert (change["labels"], change["after"] < change["before"] / 2) == (30, True)
     assert "names no batch" in running.post("/readings", 400, inputs=inputs)["error"]
+
+
+def test_screening_gives_a_flag_and_takes_verdicts(start, plc, tmp_path):
+    from pyedge_training import TabNetClassifier
+
+    rows, values = rig.mill_rows(400, seed=0)
+    verdicts = (values < 16).map({True: "yes", False: "no"}).rename("brix")
+    TabNetClassifier(epochs=3).fit(rows, verdicts).to_sensor().save(tmp_path / "mill.pyedge")
+    running = start(plc.file().replace("brix_upper", "brix_flag"))
+    until(lambda: plc.get(106, ">H") == 2)
+    assert (plc.get(100, ">f") < 0.5, plc.get(104, ">H")) == (True, 0)
+    plc.put(0, ">f", 16)
+    until(lambda: plc.get(104, ">H") == 1)
+
+    running.post("/labs", 400, sampled_at=time.time(), values={"brix": "perhaps"})
+    lab = running.post("/labs", sampled_at=time.time(), values={"brix": "No"})
+    assert lab["values"] == {"brix": "no"}
+    assert running.get("/trend")["labs"][0][1] == {"brix": 1}
+    details = running.settled()
+    assert "each of yes and of no" in details["attempt"]["verdict"]
+    assert "brix = no" in details["history"][0]["text"]

@@ -20,7 +20,7 @@ def test_no_acknowledged_lab_value_is_lost_to_a_kill(write):
     assert acknowledged > 5
 
 
-def test_with_a_full_disk_values_go_on_and_lab_values_are_kept_or_refused(write, plc, later):
+def test_with_a_full_disk_values_go_on_and_lab_values_are_kept_or_refused(write, plc, later, run):
     path = write(plc.file(0.05), "keep_every = 0.05\nwrite_every = 0.1")
     running, kept = later(rig.InProcess(path)).ready(), []
     until(lambda: plc.get(106, ">H") == 2)
@@ -47,8 +47,15 @@ def test_with_a_full_disk_values_go_on_and_lab_values_are_kept_or_refused(write,
     limit(0)
     running.stop(9)
 
-    running = later(rig.InProcess(path)).ready()
-    assert [lab["sample"] for lab in running.get("/labs")][::-1] == kept
+    for _ in ("after a kill", "after a stop"):
+        running = later(rig.InProcess(path, ["prlimit", "--fsize=0:unlimited"])).ready()
+        assert [lab["sample"] for lab in running.get("/labs")][::-1] == kept
+        until(lambda: running.get()["status"] == "good")  # noqa: B023
+        assert enter(100) == 507
+        limit(-1)
+        assert enter(len(kept) + 100) == 200
+        assert run("history", path)[0] == 0
+        assert running.stop() == 0
 
 
 def test_old_readings_give_way_to_a_lab_value_when_the_store_is_full(start):

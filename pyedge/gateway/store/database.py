@@ -13,6 +13,7 @@ from pyedge.errors import InputError
 
 FORMAT_VERSION = 1
 _APPLICATION = 0x50594544  # "PYED"
+_NO_ROOM = ("SQLITE_IOERR_SHM", "SQLITE_FULL")
 _TABLES = """
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE layouts (id INTEGER PRIMARY KEY, columns TEXT NOT NULL);
@@ -72,14 +73,14 @@ class Database:
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o640))
         except OSError as error:
             raise StoreError(f"cannot open {path}: {error.strerror}. Check store.path.") from error
-        with self.locked():
-            self._sql = sqlite3.connect(path, 10, isolation_level=None, check_same_thread=False)
-            self._sql.row_factory = sqlite3.Row
-            try:
-                self._prepare()
-            except BaseException:
-                self._sql.close()
-                raise
+        self.is_shared = False
+        self._connect()
+
+    def share(self) -> None:
+        """Let other processes in again, if there is room by now."""
+        with self._lock:
+            self._sql.close()
+            self._connect()
 
     def close(self) -> None:
         with self._lock:
@@ -128,6 +129,24 @@ class Database:
     def set_fact(self, key: str, value: Any) -> None:
         with self.writing() as sql:
             sql.execute("REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+
+    def _connect(self) -> None:
+        """Sharing takes a second file. On a full disk it does without, so that sensors start."""
+        with self.locked():
+            for mode in ("NORMAL", "EXCLUSIVE"):
+                sql = sqlite3.connect(self.path, 10, isolation_level=None, check_same_thread=False)
+                self._sql, sql.row_factory = sql, sqlite3.Row
+                sql.execute(f"PRAGMA locking_mode = {mode}")
+                try:
+                    self._prepare()
+                except (StoreError, sqlite3.Error) as error:
+                    sql.close()
+                    cause = getattr(error.__cause__ or error, "sqlite_errorname", "")
+                    if mode == "EXCLUSIVE" or not cause.startswith(_NO_ROOM):
+                        raise
+                else:
+                    self.is_shared = mode == "NORMAL"
+                    return
 
     def _prepare(self) -> None:
         version = self.one("PRAGMA user_version")

@@ -33,7 +33,7 @@ class Match:
 class Lab:
     sampled_at: float | None
     sample: str | None
-    values: dict[str, float]
+    values: dict[str, Any]  # numbers, or the name of a class
     who: str
     source: str
     id: int = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyedge.gateway.channel import Channel
 from pyedge.gateway.history import entry_in_words
+from pyedge.gateway.lab_rows import labels_for, on_value_scale
 from pyedge.gateway.process import paced
 from pyedge.gateway.service import Gateway
 from pyedge.gateway.store.calibrations import Record
@@ -105,7 +106,7 @@ def trend(gateway: Gateway, channel: Channel, seconds: float) -> dict[str, Any]:
         # Points further apart are not joined. Scans are of separate samples, so never are.
         "joined_within": 2.5 * spacing if channel.is_polled or channel.window else 0,
         "points": [[r.time, r.status.name.lower(), r.values] for r in paced(results)],
-        "labs": [[lab.match.time, lab.values] for lab in labs if lab.match],
+        "labs": [[lab.match.time, _plotted(channel, lab)] for lab in paced(labs) if lab.match],
     }
 
 
@@ -119,9 +120,15 @@ def _problems(gateway: Gateway) -> list[str]:
     return [*problems, *dict.fromkeys(list(gateway.problems.values())), *stuck]
 
 
+def _plotted(channel: Channel, lab: Lab) -> dict[str, float]:
+    schema = channel.sensor.model.schema
+    values = on_value_scale(schema, labels_for(schema, lab)).tolist()
+    return {target: v for target, v in zip(schema.targets, values, strict=True) if v == v}
+
+
 def _scores(channel: Channel, labs: list[Lab]) -> dict[str, Any]:
     """Of what went out under the calibration in use, against the lab."""
-    pairs = [(lab.values, lab.match) for lab in labs if lab.match]
+    pairs = [(_plotted(channel, lab), lab.match) for lab in labs if lab.match]
     pairs = [pair for pair in pairs if pair[1].calibration == channel.calibration]
     scores = {}
     for target in channel.sensor.targets:

@@ -9,8 +9,8 @@ let picked = null; // a time that was filled in, not typed: its text, and exactl
 let gatewayLead = 0;
 
 export const setClockLead = (seconds) => (gatewayLead = seconds);
-export const labelOf = (target) => sensor.names[target] + (sensor.units[target] && ` (${sensor.units[target]})`);
-const inWords = (value) => sensor.classes[value] ?? String(Number(value.toPrecision(7)));
+export const labelOf = (target) => (sensor.names[target] ?? target) + (sensor.units[target] ? ` (${sensor.units[target]})` : "");
+const inWords = (value) => (typeof value === "string" ? value : String(Number(value.toPrecision(7))));
 
 export function showForm(latest) {
   sensor = latest;
@@ -134,7 +134,7 @@ function withdraw(lab) {
 
 function startCorrection(lab) {
   reset(lab);
-  sensor.targets.forEach((target, i) => ($(`value-${i}`).value = target in lab.values ? sensor.classes[lab.values[target]] ?? lab.values[target] : ""));
+  sensor.targets.forEach((target, i) => ($(`value-${i}`).value = lab.values[target] ?? ""));
   if (lab.sampled_at) setTime(lab.sampled_at);
   $("sample").value = lab.sample ?? "";
   $("value-0").focus();
