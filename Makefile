@@ -4,14 +4,22 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find csrc -type f) CMakeLists.txt pyproject.toml constraints.txt
 CPP := $(shell find csrc tests benchmarks devices -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test lint format native wheel-test cross old-test fuzz benchmark-setup
+.PHONY: demo test core-test device-test lint format native wheel-test cross old-test fuzz benchmark-setup
 
 demo: .venv/demo.installed
 	$(BIN)/pyedge demo
 
 # Tests that need a system package skip without it, and are listed. .ci/run installs them all.
-test: lint native wheel-test cross old-test
-	$(BIN)/pytest -q -rs
+# The two halves run side by side, each on one thread.
+test: lint native wheel-test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(MAKE) --jobs 2 --output-sync --keep-going --assume-old wheel-test core-test device-test
+
+core-test: .venv/dev.installed
+	$(BIN)/pytest -q -rs --ignore tests/devices
+
+device-test: cross old-test
+	$(BIN)/pytest -q -rs tests/devices
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check
@@ -50,7 +58,7 @@ cross-arm64: COMPILER := aarch64-linux-gnu-g++
 cross-armv7: COMPILER := arm-linux-gnueabihf-g++
 cross-%: .venv/dev.installed
 	@if command -v $(COMPILER) >/dev/null; then \
-		PATH="$(abspath $(BIN)):$$PATH" python devices/cross.py $* -o build/cross/$*/dist \
+		PATH="$(abspath $(BIN)):$$PATH" nice python devices/cross.py $* -o build/cross/$*/dist \
 			-Ccmake.define.PYEDGE_WERROR=ON; \
 	else echo "Skipped the build for $*: $(COMPILER) is not installed."; fi
 
