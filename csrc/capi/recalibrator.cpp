@@ -81,8 +81,8 @@ Complaint Recalibrator::take_samples(const float* inputs, const float* labels,
 const char* Recalibrator::decide(bool& is_accepted) noexcept {
   auto& [values, labels, base_errors, current_errors, errors, scratch] = columns_;
   const bool is_other_instrument = share_outside_limits() > 0.5;
-  bool has_enough = false, has_news = false, has_gain = false, is_unrelated = false,
-       is_worse = false;
+  bool has_enough = false, has_news = false, is_worse = false;
+  int gains = 0, astray = 0;
   for (Part& part : parts_) std::copy(part.base.begin(), part.base.end(), part.next.begin());
   std::fill_n(set_aside_.data(), rows_, 0);
   for (int t = 0; t < targets_; ++t) {
@@ -100,14 +100,15 @@ const char* Recalibrator::decide(bool& is_accepted) noexcept {
                                             is_other_instrument);
     }
     if (change.changed) {
-      has_gain = true;
-      is_unrelated |=
+      ++gains;
+      astray +=
           evidence::unrelated(labels.data(), errors.data(), base_errors.data(), rows_, usual_[t]);
       write_target(t);
     }
     const double* deployed = change.changed ? errors.data() : base_errors.data();
     is_worse |= evidence::much_worse(deployed, current_errors.data(), rows_);
   }
+  const bool has_gain = gains > 0, is_unrelated = 2 * astray > (is_other_instrument ? gains : 0);
   is_accepted = has_news && has_gain && !is_unrelated && !is_worse;
   if (is_accepted) {
     follow_instrument();
