@@ -8,7 +8,6 @@ import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -87,7 +86,13 @@ def time_starts(models: list[Path], scratch: Path) -> None:
             start = time.perf_counter()
             subprocess.run(example, check=True, stdout=subprocess.DEVNULL)
             from_c.append(time.perf_counter() - start)
-            command = [sys.executable, "-c", FIRST_ANSWER, model, scratch / "row"]
+            command = [
+                PROJECT / "build/wheel/env/bin/python",
+                "-Ic",
+                FIRST_ANSWER,
+                model,
+                scratch / "row",
+            ]
             from_python.append([*map(float, subprocess.check_output(command).split())])
         # A child's peak starts from its parent's, so a small program must be the parent.
         timed = subprocess.run(["/usr/bin/time", "-f%M", *example], capture_output=True, check=True)
