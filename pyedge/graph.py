@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -189,7 +189,7 @@ class Graph:
 
     @cached_property
     def plan(self) -> bytes:
-        parts = [_numbers(len(self.ops))]
+        parts: list[Any] = [_numbers(len(self.ops))]
         for op in self.ops:
             parts += [_text(op.kind), _text(op.name), _text(op.slot), _numbers(len(op.inputs))]
             parts += [*map(_text, op.inputs), _numbers(len(op.attributes))]
@@ -197,9 +197,9 @@ class Graph:
         parts.append(_numbers(len(self.tensors)))
         for name, tensor in sorted(self.tensors.items()):
             header = _numbers(_DATA_TYPES.index(tensor.dtype), tensor.ndim, *tensor.shape)
-            parts += [_text(name), header, tensor.tobytes()]
-        body = b"".join(parts)
-        return b"PYEDGEPL" + _numbers(_core.PLAN_VERSION, zlib.crc32(body)) + body
+            parts += [_text(name), header, np.ascontiguousarray(tensor)]
+        checksum = reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0)
+        return b"".join([b"PYEDGEPL", _numbers(_core.PLAN_VERSION, checksum), *parts])  # one copy
 
     @classmethod
     def from_plan(cls, plan: bytes) -> "Graph":

@@ -1,6 +1,5 @@
 """The device's own samples, from which every recalibration starts afresh."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -113,6 +112,8 @@ class Ledger:
 
 def sample_keys(inputs: Floats, ids: Sequence[Any] | None) -> list[str]:
     """Each row's id as text, or a digest of the row if it has none."""
+    import hashlib  # not needed to predict, and large
+
     texts = [""] * len(inputs) if ids is None else map(id_text, ids)
     return [
         text or "#" + hashlib.blake2b(row.tobytes(), digest_size=6).hexdigest()

@@ -1,13 +1,14 @@
 """Reading and writing `.pyedge` files. docs/model-file.md describes the format."""
 
-import hashlib
 import io
 import json
+import sys
 import zipfile
 import zlib
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from pyedge.ledger import Ledger
 from pyedge.model import Base, Calibration, Gate, Model
 from pyedge.schema import Schema
 from pyedge.series.timing import Timing
+
+# hashlib would load OpenSSL, which takes 4 MB. The standard library's `random` avoids it likewise.
+sha256 = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
 
 FORMAT_VERSION = 2
 MAX_BYTES = 1 << 30
@@ -49,10 +53,10 @@ def read_model(path: StrPath) -> tuple[Model, Tensors]:
     """A model, and its known answers: `inputs` and `outputs`."""
     try:
         with Path(path).open("rb") as file:
-            content = file.read(min(Path(path).stat().st_size, MAX_BYTES))
+            # Part by part. A device or a pipe has no size, and no end to look for.
+            return _unpack(file if Path(path).is_file() else io.BytesIO(), str(path))
     except OSError as error:
         raise ModelFileError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-    return unpack(content, str(path))
 
 
 def pack(model: Model) -> bytes:
@@ -94,8 +98,12 @@ def pack(model: Model) -> bytes:
 
 
 def unpack(content: bytes, source: str) -> tuple[Model, Tensors]:
+    return _unpack(io.BytesIO(content), source)
+
+
+def _unpack(file: BinaryIO, source: str) -> tuple[Model, Tensors]:
     try:
-        entries = _entries(content)
+        entries = _entries(file)
         manifest = json.loads(entries["manifest.json"])
         if manifest["format_version"] > FORMAT_VERSION:
             raise ModelFileError(
@@ -123,8 +131,8 @@ def damaged(source: str, error: Exception) -> ModelFileError:
     )
 
 
-def _entries(content: bytes) -> dict[str, bytes]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+def _entries(file: BinaryIO) -> dict[str, bytes]:
+    with zipfile.ZipFile(file) as archive:
         listed = archive.infolist()
         if len(listed) > MAX_ENTRIES or sum(entry.file_size for entry in listed) > MAX_BYTES:
             raise ValueError(f"it holds more than {MAX_ENTRIES} parts or {MAX_BYTES >> 30} GiB")
@@ -135,11 +143,11 @@ def _entries(content: bytes) -> dict[str, bytes]:
 
 def _base(manifest: Any, entries: dict[str, bytes]) -> Base:
     schema, timing = Schema(**_with_tuples(manifest["schema"])), manifest["schema"]["timing"]
-    float_plan = entries.get("base/float.plan")
+    float_plan = entries.pop("base/float.plan", None)  # each part is freed once it is read
     return Base(
         schema=replace(schema, timing=timing and Timing(**timing)),
-        graph=Graph.from_plan(entries["base/graph.plan"]),
-        summaries=Graph.from_plan(entries["base/summaries.plan"]).tensors,
+        graph=Graph.from_plan(entries.pop("base/graph.plan")),
+        summaries=Graph.from_plan(entries.pop("base/summaries.plan")).tensors,
         history=tuple(manifest["history"]),
         gates={name: Gate(**_with_tuples(gate)) for name, gate in manifest["gates"].items()},
         backbones={
@@ -197,7 +205,7 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checksums(entries: dict[str, bytes]) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in entries.items()}
+    return {name: sha256(content).hexdigest() for name, content in entries.items()}
 
 
 def _tensors(tensors: Tensors) -> bytes:

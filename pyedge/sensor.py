@@ -11,7 +11,7 @@ from pyedge import _core, kernels, known_answers
 from pyedge.arrays import Floats, Indices, Tensors
 from pyedge.assessor import make_assessor
 from pyedge.atomic import StrPath
-from pyedge.backends import NATIVE, make_program, resolve_backend
+from pyedge.backends import NATIVE, Program, make_program, resolve_backend
 from pyedge.errors import InputError, ModelFileError
 from pyedge.graph import OUTPUT, QUALIFIED
 from pyedge.model import Model
@@ -48,11 +48,21 @@ class Sensor:
         is_plain = self._timing is None or self._timing.history == 1
         quick = self._values.try_one if self._timing is None else self._values.try_sound
         self._try_values = quick if is_plain else lambda _: None
-        self._qualified = make_program(model, self.backend, [OUTPUT, QUALIFIED])
         self._assessor = make_assessor(model.schema.inputs, self.threshold)
-        self._try_readings: Callable[[Any], Readings | None] = lambda _: None
+
+    @cached_property
+    def _qualified(self) -> Program:
+        """A second copy of the weights, which `predict` alone does not need."""
+        try:
+            return make_program(self.model, self.backend, [OUTPUT, QUALIFIED])
+        except _core.PlanError as error:
+            raise damaged("the model", error) from error
+
+    @cached_property
+    def _try_readings(self) -> Callable[[Any], Readings | None]:
         if self._timing is None and isinstance(self._qualified, _core.Program):
-            self._try_readings = self._assessor.quick(self._qualified)
+            return self._assessor.quick(self._qualified)
+        return lambda _: None
 
     def __repr__(self) -> str:
         return f"Sensor({len(self.inputs)} inputs -> {', '.join(self.targets)}, {self.backend})"
