@@ -29,7 +29,8 @@ def coverage(tasks: list[Task]) -> None:
                 rows.append([f"{task.name} {target}{pool.removeprefix(kind)}", *figures])
     print_table(["", "Coverage", "Mean half width"], rows)
     print_table(["", "Pooled"], [[n, f"{np.concatenate(p).mean():.1%}"] for n, p in pools.items()])
-    print_table(["Flagged", "Unchanged", "After 10 labels", "After all"], flagged)
+    if flagged:
+        print_table(["Flagged", "Unchanged", "After 10 labels", "After all"], flagged)
 
 
 def _readings(task: Task, model: Model) -> Readings:

@@ -103,7 +103,10 @@ class Qualify : public Step {
       float* out = block.out[r];
       // Past the limits, an error grows about as the distance does, of which these are squares.
       const float excess = std::max(distances[0] / limits_[0], distances[1] / limits_[1]);
-      const float widening = excess > 1 ? std::min(std::sqrt(excess), kMaxWidening) : 1;
+      const bool is_out_of_range = has_ranges_ && distances[2] > 0;
+      const float least = is_out_of_range ? kExtrapolating : 1;
+      const float widening =
+          excess > 1 ? std::clamp(std::sqrt(excess), least, kMaxWidening) : least;
       for (int t = 0; t < targets_; ++t) {
         const float value = values[t];
         const float size = grows_ ? 1 + growth_[t] * std::max(value - floor_[t], 0.0f) : 1;
@@ -124,13 +127,13 @@ class Qualify : public Step {
       }
       if (!(distances[1] <= limits_[1])) finding = kOverQ;
       if (!(distances[0] <= limits_[0])) finding = kOverT2;
-      if (has_ranges_ && distances[2] > 0) finding = distances[2];
+      if (is_out_of_range) finding = distances[2];
       out[2 * targets_] = finding;
     }
   }
 
  private:
-  static constexpr float kMaxWidening = 10;
+  static constexpr float kExtrapolating = 2, kMaxWidening = 10;
 
   int targets_, route_size_;
   bool is_probability_, has_ranges_, grows_;

@@ -82,6 +82,9 @@ def test_shutting_off_a_controlled_signal_does_not_throw_the_value(fermenter):
     truth, data.loc[100, "air"] = data.pop("biomass"), 0
     reading = fermenter.assess(data)[100]
     assert reading.reason.endswith("calibrated range: air")
+    assert reading.upper - reading.value > 1.9 * fermenter.model.graph.tensor(
+        QUALIFIED, "half_width"
+    )
     assert abs(reading.value[0] - truth[100]) < 0.25 * truth.max()
 
 
