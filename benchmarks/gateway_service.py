@@ -203,11 +203,33 @@ def alone(folder: Path, model: Path, seconds: float) -> None:
         running.stop()
 
 
-def kills(folder: Path, count: int, seed: int) -> None:
+def with_table_model(folder: Path) -> Path:
     from pyedge_training import PlsRegressor
 
     PlsRegressor().fit(*rig.mill_rows(200, 0)).to_sensor().save(folder / "mill.pyedge")
-    path = folder / "gateway.toml"
+    return folder / "gateway.toml"
+
+
+def writes(folder: Path, seconds: float) -> None:
+    """What one sensor with default settings sends to the disk."""
+    path, plc = with_table_model(folder), Plc().start()
+    plc.put(0, ">3f", *rig.USUAL)
+    path.write_text(rig.MODBUS.format(port=plc.port, period=1, more="") + "[http]\nport = 0")
+    running = rig.InProcess(path).ready()
+
+    def written() -> int:
+        return int(
+            Path(f"/proc/{running.process.pid}/io").read_text().split("write_bytes:")[1].split()[0]
+        )
+
+    before = written()
+    time.sleep(seconds)
+    print(f"{(written() - before) / 1e3:.0f} kB in {seconds:g} s")
+    running.stop()
+
+
+def kills(folder: Path, count: int, seed: int) -> None:
+    path = with_table_model(folder)
     path.write_text(f"{killing.SENSOR}[http]\nport = 0\n[store]\n{killing.STORE}")
     acknowledged, actions = killing.kill_repeatedly(path, count, seed=seed)
     print(f"{count} kills: all {acknowledged} acknowledged lab values kept. Audit: {dict(actions)}")
@@ -215,7 +237,7 @@ def kills(folder: Path, count: int, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["load", "memory", "alone", "kills"])
+    parser.add_argument("part", choices=["load", "memory", "alone", "writes", "kills"])
     parser.add_argument("--sensors", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=70)
     parser.add_argument("--cycles", type=int, default=1_000_000)
@@ -226,17 +248,14 @@ def main() -> None:
     )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        if given.part == "kills":
-            kills(folder, given.kills, given.seed)
-            return
-        model = model_file(given.cache.absolute())
-        if given.part == "load":
-            load(folder, model, given.sensors, given.seconds)
-        elif given.part == "memory":
-            memory(folder, model, given.sensors, given.cycles)
-        else:
-            alone(folder, model, given.seconds)
+        folder, cache = Path(scratch), given.cache.absolute()
+        {
+            "load": lambda: load(folder, model_file(cache), given.sensors, given.seconds),
+            "memory": lambda: memory(folder, model_file(cache), given.sensors, given.cycles),
+            "alone": lambda: alone(folder, model_file(cache), given.seconds),
+            "writes": lambda: writes(folder, given.seconds),
+            "kills": lambda: kills(folder, given.kills, given.seed),
+        }[given.part]()
 
 
 if __name__ == "__main__":

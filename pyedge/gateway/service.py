@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from pyedge.errors import InputError
-from pyedge.gateway.calibrating import GATEWAY, Attempt, Calibrator, model_bytes
+from pyedge.gateway.calibrating import GATEWAY, Attempt, Calibrator
 from pyedge.gateway.channel import Channel
 from pyedge.gateway.clock import Clock, span
 from pyedge.gateway.config_file import ConfigFile
@@ -22,6 +22,7 @@ from pyedge.gateway.lab_entry import LabDesk
 from pyedge.gateway.links import cancel
 from pyedge.gateway.links.opening import make_links
 from pyedge.gateway.logs import log, notify, warn
+from pyedge.gateway.model_files import ModelFiles
 from pyedge.gateway.preparing import Prepared, prepare
 from pyedge.gateway.refitting import refit
 from pyedge.gateway.results import Result
@@ -52,7 +53,6 @@ class Gateway:
         self.problems: dict[str, str] = {}  # of the whole gateway, by their source
         self.recalibrating: str | None = None
         self.recalibrations = 0
-        self._files: dict[str, Any] = {}  # the stamp of each model file when it was last read
         self._followed: dict[str, tuple[int, int]] = {}
         self._following = asyncio.Lock()
         self._unmatched: set[str] = set(settings.sensors)
@@ -63,6 +63,7 @@ class Gateway:
             opened.enter_context(_alone(config.store_path))
             self.links = make_links(config, wirings)
             self.calibrator = Calibrator(config, self.store)
+            self._model_files = ModelFiles(config, self.store, self.calibrator)
             self.desk = LabDesk(self.store, settings.zone)
             if (last := self.store.readings.last_time()) and last > self.clock.wall() + _LARGE_STEP:
                 self._clock_step = self.clock.wall() - last
@@ -85,7 +86,8 @@ class Gateway:
             with suppress(TimeoutError):
                 async with asyncio.timeout(2):
                     await asyncio.gather(*(link.tried.wait() for link in self.links.values()))
-            own: list[Task] = [self._keep_house, self._write_readings, self._watch_models]
+            own: list[Task] = [self._keep_house, self._write_readings]
+            own.append(lambda: self._model_files.watch(self.channels, self.change))
             own += [self._watch_drift, self._recalibrate, *(r.run for r in self.rounds)]
             tasks += [asyncio.create_task(task()) for task in own]
             gc.collect()
@@ -143,13 +145,8 @@ class Gateway:
         return any(time.monotonic() - r.ran_at > 5 * r.period + 10 for r in self.rounds)
 
     def _start(self, name: str, wiring: Wiring) -> Channel:
-        settings, table, refusal = self.config.settings, self.store.calibrations, ""
-        try:
-            self._take_file(name)
-        except InputError as error:
-            if table.standing(name) is None:
-                raise self.config.placed(("sensors", name, "model"), error) from error
-            refusal = self._refuse_file(name, error)
+        settings, table = self.config.settings, self.store.calibrations
+        refusal = self._model_files.take(name)
         standing = table.standing(name)
         assert standing is not None
         self._followed[name] = standing.calibration, standing.changes
@@ -171,23 +168,6 @@ class Gateway:
             else self.calibrator.load(name, number)
         )
         return prepare(name, number, *model, self.store, self.clock)
-
-    def _take_file(self, name: str) -> None:
-        path = self.config.settings.sensors[name].model
-        stamp = self._files[name] = _stamp(path)
-        try:
-            self.calibrator.take_file(name, model_bytes(path))
-        except StoreError:
-            self._files[name] = None, stamp  # so that it is tried again
-            raise
-
-    def _refuse_file(self, name: str, error: InputError) -> str:
-        warn("model file refused", sensor=name, problem=str(error))
-        with suppress(StoreError):
-            last = self.store.trail(name, 1)
-            if not (last and last[0]["why"] == str(error)):
-                self.store.audit(name, GATEWAY, "model refused", str(error))
-        return f"the model file was refused, and the last good one runs on: {error}"
 
     async def _follow_store(self) -> None:
         async with self._following:
@@ -258,23 +238,6 @@ class Gateway:
             with self._noting("outbox"):
                 await self.broker.keep_unsent()
 
-    async def _watch_models(self) -> None:
-        paths = {name: channel.settings.model for name, channel in self.channels.items()}
-        before: dict[Path, Any] = {}
-        while True:
-            await asyncio.sleep(2 * _TICK)
-            stamps = await asyncio.to_thread(lambda: {p: _stamp(p) for p in set(paths.values())})
-            for name, path in paths.items():
-                # Not while it is still being copied.
-                if self._files[name] != stamps[path] == before.get(path) and stamps[path]:
-                    problems = self.channels[name].problems
-                    try:
-                        await self.change(self._take_file, name)
-                        problems.pop("model", None)
-                    except InputError as error:
-                        problems["model"] = await asyncio.to_thread(self._refuse_file, name, error)
-            before = stamps
-
     async def _recalibrate(self) -> None:
         while True:
             await asyncio.sleep(_TICK)
@@ -329,10 +292,3 @@ def _alone(store: Path) -> Iterator[None]:
         except BlockingIOError as error:
             raise InputError(f"another gateway is using {store}. Stop it first.") from error
         yield
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    with suppress(OSError):
-        facts = path.stat()
-        return facts.st_ino, facts.st_size, facts.st_ctime_ns
-    return None

@@ -1,7 +1,9 @@
 """Starting gateways and their peers on free loopback ports."""
 
 import asyncio
+import datetime
 import http.client
+import ipaddress
 import json
 import shutil
 import socket
@@ -15,6 +17,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import pandas as pd
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.running import serve
@@ -250,3 +255,17 @@ class Listener:
     def stop(self):
         self.client.disconnect()
         self.client.loop_stop()
+
+
+def certificate(folder):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=broker"), datetime.timedelta(1)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem = serialization.Encoding.PEM
+    made = builder.add_extension(names, False).sign(key, hashes.SHA256())
+    (folder / "cert.pem").write_bytes(made.public_bytes(pem))
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    (folder / "key.pem").write_bytes(private)

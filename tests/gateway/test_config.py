@@ -34,6 +34,7 @@ FILE = rig.MODBUS.format(port=1, period=0.1, more="")
         ("heartbeat =", "#", 16, "Add the output heartbeat"),
         ("[modbus.plc]", '[opcua.a]\nurl = "opc.tcp://127.0.0.1:1"\n[modbus.plc]', 2, '"none"'),
         ("[modbus.plc]", 'zone = "Mars/Olympus"\n[modbus.plc]', 2, "zone"),
+        ("period = 0.1", 'files = { dates = "dmy" }', 8, "no such setting"),
         ("period = 0.1", 'lab_topic = "lab"', 8, "needs a broker"),
     ],
 )

@@ -3,8 +3,11 @@ import json
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
@@ -129,3 +132,15 @@ def test_the_demo_runs_a_plant_with_one_command(tmp_path):
         finally:
             demo.send_signal(2)
     assert demo.returncode == 0
+
+
+def test_the_page_can_be_served_over_tls(write, later, tmp_path):
+    rig.certificate(tmp_path)
+    path = write(SENT)
+    files = '[http]\ncertificate = "cert.pem"\nkey = "key.pem"'
+    path.write_text(path.read_text().replace("[http]", files))
+    address = later(rig.InThread(path)).address.removeprefix("https://")
+    trusting = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+    with closing(HTTPSConnection(address, timeout=rig.PATIENCE, context=trusting)) as connection:
+        connection.request("GET", "/")
+        assert "default-src 'self'" in connection.getresponse().headers["content-security-policy"]

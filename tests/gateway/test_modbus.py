@@ -1,15 +1,18 @@
 import math
 import re
+import shutil
 import socket
 import struct
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import simulated
 from gateway import rig
 from gateway.plc import Plc
 from gateway.rig import USUAL, until
@@ -259,3 +262,22 @@ def test_the_rtu_client_carries_on_when_another_unit_is_silent(serial_pair, star
     until(lambda: "unit 8 does not answer" in running.latest("b").reason)
     until(lambda: shown(plc) == 2)
     assert plc.get(100, ">f") == pytest.approx(15, abs=0.1)
+
+
+def test_a_new_batch_number_ends_the_last_batchs_lab_feedback(start, plc, tmp_path):
+    shutil.copy(
+        Path(__file__).parents[1] / "released/format1-batches.pyedge", tmp_path / "b.pyedge"
+    )
+    row = simulated.batches("A", 1).loc[60, simulated.FERMENTER]
+    plc.put(0, ">4fH", *row, 7)
+    tags = "".join(
+        f"inputs.{name} = {{ register = {2 * i} }}\n" for i, name in enumerate(row.index)
+    )
+    text = plc.file().partition("model =")[0] + f'model = "b.pyedge"\ntime_unit = "1h"\n{tags}'
+    running = start(text + 'period = 0.05\nbatch = { register = 8, type = "uint16" }')
+    first = until(lambda: (result := running.latest()).batch == "7" and result)
+    running.post("/labs", sampled_at=first.time, values={"biomass": first.numbers[0] + 2})
+    until(lambda: running.latest().numbers[0] > first.numbers[0])
+    plc.put(8, ">H", 8)
+    until(lambda: running.latest().batch == "8")
+    assert running.latest().numbers[0] == first.numbers[0]

@@ -1,13 +1,9 @@
-import datetime
-import ipaddress
 import subprocess
 import time
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+import simulated
 from gateway import rig
 from gateway.rig import SENT, USUAL, until
 from pyedge.gateway.results import Status
@@ -141,22 +137,8 @@ def test_other_parts_can_subscribe_and_publish(start, broker, later):
     until(lambda: listener.send("call/b", "7") or listener.on("echo"))
 
 
-def certificate(folder):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=broker"), datetime.timedelta(1)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    pem = serialization.Encoding.PEM
-    made = builder.add_extension(names, False).sign(key, hashes.SHA256())
-    (folder / "cert.pem").write_bytes(made.public_bytes(pem))
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (folder / "key.pem").write_bytes(private)
-
-
 def test_tls_checks_the_broker_and_the_password_stays_out_of_the_log(write, later, tmp_path, run):
-    certificate(tmp_path)
+    rig.certificate(tmp_path)
     adding = rig.program("mosquitto_passwd", "mosquitto")
     subprocess.run([adding, "-b", "-c", tmp_path / "users", "mill", "sesame-1234"], check=True)
     files = {"certfile": "cert.pem", "keyfile": "key.pem", "password_file": "users"}
@@ -176,3 +158,15 @@ def test_tls_checks_the_broker_and_the_password_stays_out_of_the_log(write, late
     until(lambda: running.ask("GET", "/health")[0] == 200)
     assert running.stop() == 0
     assert not any(secret in err + "".join(running.lines) for secret in ("sesame", running.token))
+
+
+def test_a_spectrum_comes_as_one_list(start, broker, later, pls, tmp_path):
+    sensor, listener = pls.to_sensor(), later(rig.Listener(broker.port))
+    sensor.save(tmp_path / "mill.pyedge")
+    (spectrum,), _ = simulated.spectra(1, seed=9)
+    tag = 'period = 0.1\ninputs.spectrum = { topic = "nir", max_age = 60 }'
+    running = start(broker.file + SENT + tag)
+    until(lambda: listener.send("nir", spectrum.tolist()) or running.latest().status)
+    assert running.latest().numbers[:2] == pytest.approx(sensor.predict(spectrum)[0], rel=1e-5)
+    listener.send("nir", spectrum[1:].tolist())
+    until(lambda: running.latest().reason == "spectrum: it is not a list of 121 values")

@@ -30,6 +30,7 @@ CREATE TABLE labs (
   who TEXT NOT NULL, source TEXT NOT NULL, note TEXT NOT NULL, matched_at REAL, predicted TEXT,
   calibration INTEGER, batch TEXT, layout INTEGER, times BLOB, inputs BLOB);
 CREATE INDEX labs_by_time ON labs (sensor, sampled_at);
+CREATE INDEX labs_by_state ON labs (sensor, state, matched_at);
 CREATE TABLE sensors (
   name TEXT PRIMARY KEY, calibration INTEGER NOT NULL, file_digest TEXT,
   changes INTEGER NOT NULL DEFAULT 0, tried INTEGER NOT NULL DEFAULT 0, attempt TEXT);
@@ -37,7 +38,7 @@ CREATE TABLE calibrations (
   id INTEGER PRIMARY KEY AUTOINCREMENT, sensor TEXT NOT NULL, time REAL NOT NULL,
   state TEXT NOT NULL, parent INTEGER, model INTEGER, labs TEXT NOT NULL, report TEXT,
   digest TEXT NOT NULL);
-CREATE INDEX calibrations_by_sensor ON calibrations (sensor);
+CREATE INDEX calibrations_by_sensor ON calibrations (sensor, state);
 CREATE TABLE calibration_parts (
   calibration INTEGER NOT NULL, name TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE INDEX parts_by_calibration ON calibration_parts (calibration);
@@ -45,6 +46,7 @@ CREATE TABLE parts (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE audit (
   id INTEGER PRIMARY KEY, time REAL NOT NULL, sensor TEXT, who TEXT NOT NULL,
   action TEXT NOT NULL, why TEXT NOT NULL, details TEXT NOT NULL);
+CREATE INDEX audit_by_sensor ON audit (sensor);
 CREATE TRIGGER audit_is_never_changed BEFORE UPDATE ON audit
   BEGIN SELECT RAISE(ABORT, 'the audit trail is append-only'); END;
 CREATE TRIGGER audit_is_never_deleted BEFORE DELETE ON audit
@@ -119,8 +121,8 @@ class Database:
 
     def trail(self, sensor: str | None, most: int) -> list[dict[str, Any]]:
         """The latest entries, newest first. The gateway's own concern every sensor."""
-        query = "SELECT * FROM audit WHERE coalesce(sensor = ?, 1) ORDER BY id DESC LIMIT ?"
-        rows = self.rows(query, sensor, most)
+        own = "WHERE sensor = ?1 UNION ALL SELECT * FROM audit WHERE sensor IS NULL" * bool(sensor)
+        rows = self.rows(f"SELECT * FROM audit {own} ORDER BY id DESC LIMIT ?2", sensor, most)
         return [{**row, "details": json.loads(row["details"])} for row in map(dict, rows)]
 
     def fact(self, key: str) -> Any:

@@ -13,6 +13,7 @@ from pyedge.gateway.store.database import Database
 from pyedge.gateway.store.readings import ReadingTable
 
 LIVE, CORRECTED, WITHDRAWN = "live", "corrected", "withdrawn"
+_AWAITED = 7 * 86400  # seconds for which a lab value may still find its scan
 KEPT = 10_000  # for each sensor. The audit trail has the older ones' values, without inputs
 
 
@@ -109,11 +110,13 @@ class LabTable:
         return self._select(sensor, where, since, most)[::-1]
 
     def awaiting(self, sensor: str) -> list[Lab]:
-        where = "state = 'live' AND matched_at IS NULL ORDER BY id DESC LIMIT 200"
-        return self._select(sensor, where)
+        where = (
+            "state = 'live' AND matched_at IS NULL AND entered_at > ? ORDER BY id DESC LIMIT 200"
+        )
+        return self._select(sensor, where, self._db.now() - _AWAITED)
 
     def retired(self, sensor: str) -> set[int]:
-        query = "SELECT id FROM labs WHERE sensor = ? AND state != 'live'"
+        query = "SELECT id FROM labs WHERE sensor = ? AND state IN ('corrected', 'withdrawn')"
         return {row[0] for row in self._db.rows(query, sensor)}
 
     def _changed(self, sensor: str) -> None:

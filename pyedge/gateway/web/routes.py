@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import Annotated, Any
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import generate_latest
 from pydantic import Field
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -51,7 +51,7 @@ def make_app(gateway: Gateway) -> Starlette:
 
     async def metrics(_: Request) -> Response:
         content = await asyncio.to_thread(generate_latest, registry)
-        return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(content, media_type="text/plain; version=0.0.4")
 
     async def latest(_: Request, channel: Channel) -> Any:
         return views.latest(channel)

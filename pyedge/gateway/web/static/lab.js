@@ -52,7 +52,7 @@ function labRow(lab) {
     each((target, value, then, error) => then !== null && !sensor.classes.length
       && h("span", { class: isOutside(target, value) && "outside" }, signed(then - value, error))),
     isLive ? [
-      h("button", { class: "plain correct", click: () => startCorrection(lab) }, "Correct"),
+      h("button", { class: "plain correct", click: () => startCorrection(lab) }, "Change"),
       h("button", { class: "plain withdraw", click: () => withdraw(lab) }, "Withdraw"),
     ] : h("span", { class: "muted" }, lab.state),
   ], { class: !isLive && "retired" });
