@@ -73,6 +73,11 @@ def wma(x: ArrayLike, alpha: float = 2.0, m: int = 10) -> Floats:
     x is [rows] or [rows, channels]. Early rows renormalise over the history that exists, and a NaN
     stays for m rows.
     """
+    try:
+        if (result := _core.try_wma(x, alpha, m)) is not None:
+            return result
+    except (ValueError, TypeError):
+        pass  # the long way names the cause
     rows = _matrix(x)
     return MovingAverage(rows.shape[1], alpha, m)._native.push(rows).reshape(np.shape(x))
 
@@ -92,6 +97,13 @@ def windows(
     reading repeat it. A row that is not finite or has no time is skipped; its own window is NaN.
     """
     values = _matrix(x)
+    is_even = time is rows is max_gap is None and 0 < period < 1e300 and isinstance(length, int)
+    if (
+        is_even
+        and abs(length) < 1 << 30
+        and (even := _core.try_windows(values, length)) is not None
+    ):
+        return even
     times = period * np.arange(len(values)) if time is None else moments(time)
     if times.shape != (len(values),):
         raise InputError(

@@ -15,8 +15,6 @@ from pyedge.known_answers import synthetic_inputs
 from pyedge.model import Model
 from pyedge.sensor import Sensor
 
-_ROUNDS = 8
-
 
 @dataclass(frozen=True)
 class Latency:
@@ -26,14 +24,16 @@ class Latency:
     p99: float
 
 
-def time_calls(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, Latency]:
+def time_calls(
+    calls: Mapping[str, Callable[[], object]], seconds: float, rounds: int = 8
+) -> dict[str, Latency]:
     """About `seconds` for each call. They take turns, so a drifting machine treats all alike."""
     times: dict[str, list[int]] = {name: [] for name in calls}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, call in calls.items():
             call()  # the others have had the caches
             now = time.perf_counter_ns()
-            end = now + seconds * 1e9 / _ROUNDS
+            end = now + seconds * 1e9 / rounds
             while now <= end:
                 start = time.perf_counter_ns()
                 call()

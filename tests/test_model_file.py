@@ -131,7 +131,8 @@ def test_a_failed_write_leaves_the_old_file(pls, tmp_path, monkeypatch):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.pyedge": b"old"}
 
 
-def test_an_unknown_instruction_set_is_named(tmp_path, monkeypatch):
+def test_an_unknown_instruction_set_is_named(pls, tmp_path, monkeypatch):
+    pls.to_sensor().save(tmp_path / "a.pyedge")
     monkeypatch.setenv("PYEDGE_ISA", "mmx")
     with pytest.raises(pyedge.InputError, match=r"PYEDGE_ISA is 'mmx'.*baseline"):
         pyedge.load(tmp_path / "a.pyedge")

@@ -44,6 +44,7 @@ inline MatrixView view(const Array& array, const char* name, int rows = -1, int 
   return {array.data(), static_cast<int>(array.shape(0)), static_cast<int>(array.shape(1))};
 }
 
+void bind_arrays_at_once(py::module_& module);
 void bind_devices(py::module_& module);
 void bind_engine(py::module_& module);
 void bind_readings(py::module_& module);

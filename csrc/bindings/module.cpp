@@ -10,6 +10,7 @@ PYBIND11_MODULE(_core, module) {
     return names;
   });
   pyedge::bindings::bind_engine(module);
+  pyedge::bindings::bind_arrays_at_once(module);
   pyedge::bindings::bind_devices(module);
   pyedge::bindings::bind_learning(module);
   pyedge::bindings::bind_readings(module);

@@ -4,12 +4,12 @@
 namespace pyedge {
 namespace {
 
-constexpr int kSide = 3;
+constexpr int kSide = 3, kInTime = 4;
 
 // A 3x3 convolution, plus an optional second input that is added before the activation.
 //
-// Each output signal is one product over time. Along the few signals, taps that would fall on zero
-// padding are skipped, which in a three-signal layer is two ninths of the work.
+// Each line of outputs along the image's longer side is one product. Across that side, taps that
+// would fall on zero padding are skipped, which in a three-signal layer is two ninths of the work.
 class Conv2d : public Step {
  public:
   explicit Conv2d(const OpReader& op)
@@ -34,9 +34,9 @@ class Conv2d : public Step {
         Weights(op, {{"weight", "bias", 0, outputs}}, inputs, inputs, [](int i) { return i; });
     if (!weights_.is_int8()) return;
     op.require(channels % 4 == 0, "needs channels in fours for int8");
-    for (int edges = 0; edges < 4; ++edges) {
+    for (int edges = 0; edges < 8; ++edges) {
       const auto is_read = [&](int group) {
-        const int tap = group / (channels / 4) % kSide;
+        const int tap = group / (channels / 4) / (edges & kInTime ? kSide : 1) % kSide;
         return !(tap == 0 && (edges & 1)) && !(tap == kSide - 1 && (edges & 2));
       };
       starts_[edges] = weights_.partial_start(inputs / 4, is_read, kernels_.byte_offset);
@@ -57,8 +57,8 @@ class Conv2d : public Step {
         std::fill_n(block.scratch, margin, 0.0f);
         std::fill_n(std::copy_n(x, size, block.scratch + margin), margin, 0.0f);
         FloatProduct task = weights_.product(out_times_, activation_, block.out[r], out_stride);
-        for_each_signal<float>(task, block.scratch, channels_, addend,
-                               [&](int) { kernels_.multiply(task); });
+        for_each_line<float>(task, block.scratch, channels_, addend,
+                             [&](int) { kernels_.multiply(task); });
         continue;
       }
       auto* groups = reinterpret_cast<int32_t*>(block.scratch);
@@ -69,7 +69,7 @@ class Conv2d : public Step {
       std::fill_n(groups + (margin + size) / 4, margin / 4, zero);
       Int8Product task = weights_.int8_product(out_times_, activation_, block.out[r], out_stride);
       task.row_scale = &scale;
-      for_each_signal<int32_t>(task, groups, channels_ / 4, addend, [&](int edges) {
+      for_each_line<int32_t>(task, groups, channels_ / 4, addend, [&](int edges) {
         task.start = starts_[edges].data();
         kernels_.multiply_int8(task);
       });
@@ -78,24 +78,41 @@ class Conv2d : public Step {
 
  private:
   // `depth` is the elements for one signal at one time. Bits 0 and 1 of multiply's argument say
-  // whether the first and the last tap are skipped.
+  // whether the first and the last tap are skipped: among signals, or with kInTime among times.
   template <class Element, class Multiply>
-  void for_each_signal(Product<Element>& task, const Element* image, int depth, const float* addend,
-                       Multiply multiply) const {
+  void for_each_line(Product<Element>& task, const Element* image, int depth, const float* addend,
+                     Multiply multiply) const {
     const Element* weights = task.right;
-    task.width = shape.channels;
-    task.addend = addend;
+    float* out = task.out;
+    const int outputs = task.width = shape.channels, inner = out_signals_ - 2 * signal_margin_;
+    const auto aim = [&](int time, int signal) {
+      const ptrdiff_t at = (ptrdiff_t{time} * out_signals_ + signal) * outputs;
+      task.out = out + at;
+      task.addend = addend ? addend + at : nullptr;
+    };
+    const bool is_wide = inner > out_times_;
     task.parts = kSide;
     task.left_jump = signals_ * depth;
     task.right_jump = kSide * depth * task.right_stride;
-    for (int first = -signal_margin_; first < out_signals_ - signal_margin_; ++first) {
-      const int before = first<0, after = first + kSide> signals_;
+    for (int signal = 0; signal < out_signals_; ++signal) {
+      const int first = signal - signal_margin_;
+      const int before = (first < 0), after = (first + kSide > signals_);
+      if (is_wide && !before && !after) continue;
       task.left = {image + (first + before) * depth, task.left_jump,
                    (kSide - before - after) * depth};
       task.right = weights + before * depth * task.right_stride;
+      aim(0, signal);
       multiply(before + 2 * after);
-      task.out += shape.channels;
-      if (addend) task.addend += shape.channels;
+    }
+    task.rows = inner;
+    task.out_stride = outputs;
+    for (int time = 0; is_wide && time < out_times_; ++time) {
+      const int before = time_margin_ && time == 0, after = time_margin_ && time + 1 == out_times_;
+      task.parts = kSide - before - after;
+      task.left = {image + (time + before) * task.left_jump, depth, kSide * depth};
+      task.right = weights + before * task.right_jump;
+      aim(time, signal_margin_);
+      multiply(kInTime + before + 2 * after);
     }
   }
 
@@ -105,7 +122,7 @@ class Conv2d : public Step {
   bool has_addend_;
   int channels_, times_, out_times_, out_signals_;
   Weights weights_;
-  Buffer<int32_t> starts_[4];
+  Buffer<int32_t> starts_[8];
 };
 
 // Each channel's mean over all positions.

@@ -8,6 +8,7 @@ constexpr int kMaxNarrowOutputs = 8;
 constexpr int kMinSharedRows = 4;
 // With more weights than this, a row gains by skipping those that meet zeros.
 constexpr int kMaxSmallWeights = 1 << 15;
+constexpr int kMaxChainWidth = 256;  // or a chain's values would leave the first-level cache
 
 Weights::Part whole(const OpReader& op, const std::string& role, const std::string& bias) {
   return {role, bias, 0, op.tensor(role, {OpReader::kAny, OpReader::kAny}).shape[0]};
@@ -22,6 +23,7 @@ class Dense : public Step {
   }
 
   size_t scratch_size(int rows) const override { return linear_.scratch_size(rows); }
+  const ChainLayer* chain_layer() const override { return linear_.chain_layer(); }
 
   void run(const Block& block) const noexcept override {
     linear_.run(block.rows, block.inputs[0], block.out, block.scratch);
@@ -108,6 +110,11 @@ Linear::Linear(const OpReader& op, const std::vector<Weights::Part>& parts, Shap
     outputs_ = part.count;
     narrow_weights_ = op.floats(part.role, {outputs_, inputs_});
     if (!part.bias.empty()) narrow_bias_ = op.floats(part.bias, {outputs_});
+    if (narrow_bias_.data() && inputs_ <= kMaxChainWidth) {
+      chained_ = {
+          inputs_, outputs_, activation, false, narrow_weights_.data(), 0, narrow_bias_.data(),
+          nullptr, nullptr};
+    }
     return;
   }
   if (is_int8) {
@@ -123,6 +130,18 @@ Linear::Linear(const OpReader& op, const std::vector<Weights::Part>& parts, Shap
   if (is_int8 && spacing_ == groups_ && int64_t{inputs_} * outputs_ <= kMaxSmallWeights) {
     small_ = weights_.int8_product(1, activation, nullptr, padded(outputs_));
     small_.left.count = groups_;
+  }
+  if (std::max(inputs_, outputs_) > kMaxChainWidth) return;
+  if (!is_int8) {
+    const FloatProduct task = weights_.product(1, activation, nullptr, 0);
+    chained_ = {inputs_,           outputs_,  activation, false,  task.right,
+                task.right_stride, task.bias, nullptr,    nullptr};
+  } else if (small_.rows) {
+    chained_ = {inputs_,      outputs_,
+                activation,   is_bounded_,
+                small_.right, small_.right_stride,
+                small_.bias,  small_.column_scale,
+                small_.start};
   }
 }
 

@@ -15,6 +15,7 @@ class Linear {
   Linear(const OpReader& op, const std::string& prefix, Shape input, Activation activation);
 
   int outputs() const { return outputs_; }
+  const ChainLayer* chain_layer() const { return chained_.weights ? &chained_ : nullptr; }
   size_t scratch_size(int rows) const;
   void run(int rows, Rows x, Rows out, float* scratch) const noexcept;
 
@@ -28,6 +29,7 @@ class Linear {
   Activation activation_ = Activation::kNone;
   Weights weights_;
   Int8Product small_;  // has rows if the layer is small and int8
+  ChainLayer chained_{};
   Buffer<float> narrow_weights_, narrow_bias_;  // used instead when there are few outputs
 };
 

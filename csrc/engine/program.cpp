@@ -3,6 +3,7 @@
 #include <limits>
 #include <set>
 
+#include "engine/chain.h"
 #include "engine/folding.h"
 
 namespace pyedge {
@@ -121,23 +122,51 @@ Program::Program(const Plan& given, const std::vector<std::string>& inputs,
   }
   for (const std::string& name : outputs) outputs_.push_back(named(places, name));
   for (size_t mix : mixes) make_conditional(mix);
+  chain_calls();
   interleave_calls();
   if (outputs_.empty()) throw PlanError("no value was asked for");
 
   block_rows_ =
       static_cast<int>(std::clamp(kBlockFloats / row_size_, kMinBlockRows, kMaxBlockRows));
-  for (const Call& call : calls_) {
-    scratch_size_ = std::max(scratch_size_, call.step->scratch_size(block_rows_));
+  for (const auto* calls : {&calls_, &chained_}) {
+    for (const Call& call : *calls) {
+      scratch_size_ = std::max(scratch_size_, call.step->scratch_size(block_rows_));
+    }
   }
   idle_ = make_workspace();
 }
 
-void Program::make_conditional(size_t mix) {
+std::vector<int> Program::count_readers() const {
   std::vector<int> readers(values_.size());
   for (int output : outputs_) ++readers[output];
   for (const Call& call : calls_) {
     for (int input : call.inputs) ++readers[input];
   }
+  return readers;
+}
+
+void Program::chain_calls() {
+  const std::vector<int> readers = count_readers();
+  for (auto first = calls_.begin(), last = first; first != calls_.end(); first = ++last) {
+    chained_.push_back(*first);
+    if (!can_follow(nullptr, first->step->chain_layer())) continue;
+    std::vector<ChainLayer> layers{*first->step->chain_layer()};
+    for (auto next = last + 1; next != calls_.end(); last = next++) {
+      const bool is_linked = next->inputs[0] == last->output && readers[last->output] == 1 &&
+                             next->route == first->route && next->share == first->share;
+      if (!is_linked || !can_follow(&layers.back(), next->step->chain_layer())) break;
+      layers.push_back(*next->step->chain_layer());
+    }
+    if (layers.size() == 1) continue;
+    Call& call = chained_.back();
+    call.step = make_chain(kernels_, std::move(layers), call.route < 0 ? -1 : call.share);
+    call.output = last->output;
+    if (call.route >= 0) call.inputs.push_back(call.route);
+  }
+}
+
+void Program::make_conditional(size_t mix) {
+  const std::vector<int> readers = count_readers();
   const int route = calls_[mix].inputs[0];
   for (size_t k = 1; k < calls_[mix].inputs.size(); ++k) {
     int value = calls_[mix].inputs[k];
@@ -177,9 +206,11 @@ std::unique_ptr<Program::Workspace> Program::make_workspace() const {
   for (const Value& value : values_) {
     space->values.push_back({&space->memory[value.offset * block_rows_], value.stride});
   }
-  for (const Call& call : calls_) {
-    auto& arguments = space->arguments.emplace_back();
-    for (int input : call.inputs) arguments.push_back(space->values[input]);
+  for (const bool is_many : {false, true}) {
+    for (const Call& call : is_many ? chained_ : calls_) {
+      auto& arguments = space->arguments[is_many].emplace_back();
+      for (int input : call.inputs) arguments.push_back(space->values[input]);
+    }
   }
   return space;
 }
@@ -207,11 +238,11 @@ void Program::run_block(Workspace& space, size_t first, int rows, const float* c
                         float* const* outputs, Fault* faults) const noexcept {
   std::fill_n(faults, rows, Fault::kNone);
   const auto check = [&](int value, Fault fault) {
+    const Rows x = space.values[value];
+    const int size = values_[value].shape.size();
+    if (kernels_.is_ordinary(x.data, size, rows, x.stride)) return;
     for (int r = 0; r < rows; ++r) {
-      if (faults[r] == Fault::kNone &&
-          !kernels_.is_ordinary(space.values[value][r], values_[value].shape.size())) {
-        faults[r] = fault;
-      }
+      if (faults[r] == Fault::kNone && !kernels_.is_ordinary(x[r], size, 1, 0)) faults[r] = fault;
     }
   };
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -220,26 +251,28 @@ void Program::run_block(Workspace& space, size_t first, int rows, const float* c
     copy_rows(inputs[i] + first * size, size, rows, size, to.data, to.stride);
     check(inputs_[i], i == 0 ? Fault::kMissingInput : Fault::kNoResult);
   }
-  for (size_t i = 0; i < calls_.size(); ++i) {
-    const Call& call = calls_[i];
+  const bool is_many = rows >= kMinChainRows;
+  const std::vector<Call>& calls = is_many ? chained_ : calls_;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const Call& call = calls[i];
     if (call.route >= 0) {
       int r = 0;
       while (r < rows && space.values[call.route][r][call.share] == 0) ++r;
       if (r == rows) continue;
     }
-    call.step->run({rows, space.arguments[i].data(), space.values[call.output], space.scratch});
+    call.step->run(
+        {rows, space.arguments[is_many][i].data(), space.values[call.output], space.scratch});
     if (call.step->may_give_nan) check(call.output, Fault::kNoResult);
   }
   for (int output : outputs_) check(output, Fault::kNoResult);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const int size = output_shape(i).size();
     float* out = outputs[i] + first * size;
+    const Rows from = space.values[outputs_[i]];
+    copy_rows(from.data, from.stride, rows, size, out, size);
     for (int r = 0; r < rows; ++r, out += size) {
-      if (faults[r] == Fault::kNone) {
-        std::copy_n(space.values[outputs_[i]][r], size, out);
-      } else {
+      if (faults[r] != Fault::kNone)
         std::fill_n(out, size, std::numeric_limits<float>::quiet_NaN());
-      }
     }
   }
 }

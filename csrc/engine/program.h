@@ -24,7 +24,8 @@ class Program {
   // Floats read and written for one row: a rough measure of its cost.
   size_t row_size() const { return row_size_; }
 
-  // Rows are run in blocks of this many, so work that is split at its multiples gives equal results.
+  // Rows are run in blocks of this many, so work that is split at its multiples gives equal
+  // results.
   int block_rows() const { return block_rows_; }
 
   // Each input and output is a contiguous [rows, size]. A faulty row's outputs are NaN; `faults`
@@ -39,7 +40,7 @@ class Program {
     ptrdiff_t stride;
   };
   struct Call {
-    StepPointer step;
+    std::shared_ptr<const Step> step;
     std::vector<int> inputs;
     int output;
     int route = -1, share = 0;  // if set, it is skipped when no row has that share of that route
@@ -47,15 +48,17 @@ class Program {
   struct Workspace {
     Buffer<float> memory;
     std::vector<Rows> values;
-    std::vector<std::vector<Rows>> arguments;
+    std::vector<std::vector<Rows>> arguments[2];  // for each call of calls_ and of chained_
     float* scratch;
     std::unique_ptr<Workspace> next_idle;
   };
 
+  std::vector<int> count_readers() const;
   // Marks the calls that serve only one of a mix's inputs.
   void make_conditional(size_t mix);
   // A small layer mostly waits on the one before, so members take turns and the CPU overlaps them.
   void interleave_calls();
+  void chain_calls();
   int add_value(Shape shape);
   std::unique_ptr<Workspace> make_workspace() const;
   void run_block(Workspace& space, size_t first, int rows, const float* const* inputs,
@@ -63,7 +66,7 @@ class Program {
 
   const Kernels& kernels_;
   std::vector<Value> values_;
-  std::vector<Call> calls_;
+  std::vector<Call> calls_, chained_;  // the second gives the same, faster for many rows
   std::vector<int> inputs_, outputs_;
   size_t row_size_ = 0, scratch_size_ = 0;
   int block_rows_ = 1;

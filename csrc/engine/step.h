@@ -43,6 +43,8 @@ class Step {
   virtual ~Step() = default;
   virtual void run(const Block& block) const noexcept = 0;
   virtual size_t scratch_size(int /*rows*/) const { return 0; }
+  // Null unless it is a small dense layer.
+  virtual const ChainLayer* chain_layer() const { return nullptr; }
 
   Shape shape;
   bool may_give_nan = false;  // from ordinary input; later steps could hide it

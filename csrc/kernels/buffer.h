@@ -53,6 +53,12 @@ inline void copy_rows(const float* from, ptrdiff_t from_stride, ptrdiff_t rows, 
     std::copy_n(from, rows * width, to);
     return;
   }
+  if (width <= 4) {  // a call for each row would cost more than its few values
+    for (int c = 0; c < width; ++c) {
+      for (ptrdiff_t r = 0; r < rows; ++r) to[r * to_stride + c] = from[r * from_stride + c];
+    }
+    return;
+  }
   for (ptrdiff_t r = 0; r < rows; ++r)
     std::copy_n(from + r * from_stride, width, to + r * to_stride);
 }

@@ -8,6 +8,15 @@ namespace pyedge::PYEDGE_ISA {
 
 inline Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
 
+// A minimax rational form for int8 layers, whose rounding is far above its error of 3e-5.
+inline Floats rough_sigmoid(Floats x) {
+  x = minimum(splat(10.0f), maximum(splat(-10.0f), x));
+  const Floats square = x * x;
+  const Floats above = (1.0455113e-5f * square + 6.3878768e-3f) * square + 0.2499564f;
+  const Floats below = (7.9904567e-4f * square + 0.1087588f) * square + 1.0f;
+  return above / below * x + 0.5f;
+}
+
 inline Floats activated(Floats x, Activation activation) {
   return activation == Activation::kRelu        ? maximum(Floats{}, x)
          : activation == Activation::kNone      ? x
@@ -23,12 +32,16 @@ inline void activate(float* x, int count, Activation activation) noexcept {
   });
 }
 
-inline bool is_ordinary(const float* x, int count) noexcept {
-  Floats faults = {};
-  for_each_vector(count, [&](int i, int lanes) {
-    faults += magnitude(first(load(x + i), lanes)) < 1e15f ? Floats{} : splat(1.0f);
-  });
-  return total(faults) == 0.0f;
+inline bool is_ordinary(const float* x, int count, int rows, ptrdiff_t stride) noexcept {
+  // As integers, magnitudes keep their order, and NaN is above them all.
+  Ints most = {};
+  for (int r = 0; r < rows; ++r, x += stride) {
+    for_each_vector(count, [&](int i, int lanes) {
+      const Ints bits = (Ints)magnitude(first(load(x + i), lanes));
+      most = bits > most ? bits : most;
+    });
+  }
+  return total((Floats)most < 1e15f ? Floats{} : splat(1.0f)) == 0.0f;
 }
 
 inline Range range(const float* x, int count) noexcept {

@@ -80,6 +80,30 @@ struct Routing {
   float* squares;    // [count, rows], of the distance to each; or null
 };
 
+// One layer of a chain. Weights are [inputs, stride] in float. With a scale, they are int8 groups
+// [ceil(inputs / 4), stride] in quantise_spaced's order. With no stride, float [outputs, inputs].
+struct ChainLayer {
+  int inputs, outputs;
+  Activation activation;
+  bool is_bounded;  // its inputs are within [-1, 1]
+  const void* weights;
+  ptrdiff_t stride;
+  const float *bias, *scale;
+  const int32_t* start;
+};
+
+struct Chain {
+  const ChainLayer* layers;
+  int count;
+  int widest;  // no padded input or output is wider
+  int rows;
+  const float* x;
+  ptrdiff_t stride;
+  float* out;
+  ptrdiff_t out_stride;
+  float* scratch;  // [3, widest, kRoutingRows]
+};
+
 struct OptimiserStep {
   bool adam;
   float rate;          // for Adam, with the first moment's bias correction
@@ -106,6 +130,7 @@ struct Kernels {
   // out[i] = weights[i, :] . x + bias[i], for layers too narrow to fill a vector.
   void (*dot_rows)(const float* x, int count, const float* weights, ptrdiff_t stride,
                    const float* bias, int rows, float* out) noexcept;
+  void (*run_chain)(const Chain&) noexcept;
   void (*activate)(float* x, int count, Activation) noexcept;
 
   Range (*range)(const float* x, int count) noexcept;
@@ -129,7 +154,7 @@ struct Kernels {
                     const float* gates, int channels, float* out) noexcept;
 
   // False for NaN, infinity, and magnitudes whose squares could overflow.
-  bool (*is_ordinary)(const float* x, int count) noexcept;
+  bool (*is_ordinary)(const float* x, int count, int rows, ptrdiff_t stride) noexcept;
   // out = (x - centre) * gain; padded.
   void (*standardise)(const float* x, int count, const float* centre, const float* gain,
                       float* out) noexcept;

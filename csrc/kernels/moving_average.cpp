@@ -1,6 +1,5 @@
 #include "kernels/moving_average.h"
 
-#include <cmath>
 #include <stdexcept>
 
 namespace pyedge {
@@ -10,17 +9,20 @@ std::vector<float> moving_average_weights(double alpha, int m) {
     throw std::invalid_argument(
         "a moving average needs alpha of at least 1, and m from 1 to 10000");
   }
-  double total = 0;
-  for (int age = 0; age < m; ++age) total += std::pow(alpha, -age);
-  std::vector<float> weights;
-  for (int age = m - 1; age >= 0; --age) {
-    const double weight = std::pow(alpha, -age) / total;
-    weights.push_back(weight < 1e-20 ? 0.0f : static_cast<float>(weight));  // no slow subnormals
+  constexpr double kNothing = 1e-20;  // smaller weights would lead to slow subnormals
+  const double decay = 1 / alpha;
+  double total = 0, weight = 1;
+  for (int age = 0; age < m && weight >= kNothing; ++age, weight *= decay) total += weight;
+  std::vector<float> weights(m);
+  weight = 1 / total;
+  for (int at = m - 1; at >= 0 && weight >= kNothing; --at, weight *= decay) {
+    weights[at] = static_cast<float>(weight);
   }
   return weights;
 }
 
-MovingAverage::MovingAverage(const Kernels& kernels, int channels, double alpha, int m)
+MovingAverage::MovingAverage(const Kernels& kernels, int channels, double alpha, int m,
+                             size_t most_rows)
     : kernels_(&kernels),
       channels_(channels),
       length_(m),
@@ -29,7 +31,7 @@ MovingAverage::MovingAverage(const Kernels& kernels, int channels, double alpha,
     throw std::invalid_argument(
         "a moving average needs at least one channel, and m x channels under 2^26");
   }
-  block_rows_ = std::max(m, 2048 / channels);
+  block_rows_ = static_cast<int>(std::clamp<size_t>(most_rows, 1, std::max(m, 2048 / channels)));
   rows_ = Buffer<float>(static_cast<size_t>(m - 1 + block_rows_) * channels);
   sums_ = Buffer<float>(static_cast<size_t>(block_rows_) * channels);
 }

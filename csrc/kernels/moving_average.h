@@ -13,7 +13,9 @@ std::vector<float> moving_average_weights(double alpha, int m);
 // Gives the same bits whether rows come together or one at a time.
 class MovingAverage {
  public:
-  MovingAverage(const Kernels& kernels, int channels, double alpha, int m);
+  // `most_rows` in one push only spares memory: more are taken in turns.
+  MovingAverage(const Kernels& kernels, int channels, double alpha, int m,
+                size_t most_rows = SIZE_MAX);
 
   int channels() const { return channels_; }
 

@@ -141,8 +141,16 @@ inline void for_each_panel(int width, int column, Panel panel) {
 template <class Task>
 inline void activate_rows(const Task& task) {
   if (task.activation != Activation::kSigmoid && task.activation != Activation::kTanh) return;
+  constexpr bool kIsInt8 = !__is_same(Task, FloatProduct);
   for (int row = 0; row < task.rows; ++row) {
-    activate(task.out + row * task.out_stride, task.width, task.activation);
+    float* x = task.out + row * task.out_stride;
+    if (kIsInt8 && task.activation == Activation::kSigmoid) {
+      for_each_vector(task.width, [&](int i, int lanes) {
+        store_up_to(x + i, rough_sigmoid(load(x + i)), lanes);
+      });
+    } else {
+      activate(x, task.width, task.activation);
+    }
   }
 }
 
@@ -225,7 +233,8 @@ inline void multiply_row_panel(const Int8Product& task, const int32_t* groups, f
       if (kSets > 1) sum += sums[kSets - 1][v];
       const Floats x =
           to_floats(sum) * (load(scales + v * kLanes) * scale) + load(bias + v * kLanes);
-      store(out + column + v * kLanes, activated(x, activation));
+      const bool is_sigmoid = activation == Activation::kSigmoid;
+      store(out + column + v * kLanes, is_sigmoid ? rough_sigmoid(x) : activated(x, activation));
     }
   };
   if (task.activation == Activation::kRelu) return write(Activation::kRelu);
@@ -263,7 +272,7 @@ inline void dot_rows(const float* x, int count, const float* weights, ptrdiff_t 
       }
     }
     for_each_vector(count - done, [&](int i, int lanes) {
-      sums[0] += first(load(x + done + i) * load(weights + done + i), lanes);
+      sums[0] += first(load(x + done + i), lanes) * first(load(weights + done + i), lanes);
     });
     out[row] = total(sums[0] + sums[1] + (sums[2] + sums[3])) + (bias ? bias[row] : 0.0f);
   }

@@ -1,5 +1,6 @@
 // Compiled once for each instruction set.
 #include "kernels/attention-inl.h"
+#include "kernels/chain-inl.h"
 #include "kernels/learning-inl.h"
 #include "kernels/positions-inl.h"
 #include "kernels/routing-inl.h"
@@ -15,6 +16,7 @@ extern const Kernels kKernels = {
     multiply_sparse_int8,
     multiply_row_int8,
     dot_rows,
+    run_chain,
     activate,
     range,
     quantise,

@@ -55,7 +55,7 @@ void Windower::keep(double time, const float* row) noexcept {
 WindowState Windower::push(double time, const float* row, float* window) noexcept {
   const int width = signals();
   std::copy_n(row, width, row_.data());
-  if (!kernels_->is_ordinary(row_.data(), width)) {
+  if (!kernels_->is_ordinary(row_.data(), width, 1, 0)) {
     if (window) std::fill_n(window, length_ * width, std::numeric_limits<float>::quiet_NaN());
     return WindowState::kMissing;
   }

@@ -179,3 +179,34 @@ def test_an_int8_layer_gives_a_row_alone_what_it_gives_among_others(seed, inputs
     x = random.normal(size=(5, inputs)) * [[1], [0], [1e-3], [1], [5]]
     alone = np.vstack([graph.evaluate(row[None]) for row in x])
     np.testing.assert_allclose(alone, graph.evaluate(x), atol=1e-5)
+
+
+@given(
+    seeds,
+    st.integers(12, 130),
+    st.lists(
+        st.tuples(st.integers(1, 150), st.integers(0, 4), st.booleans()), min_size=2, max_size=5
+    ),
+    st.integers(1, 70),
+    st.booleans(),
+)
+def test_many_rows_through_a_chain_of_layers_equal_each_alone(seed, rows, layers, inputs, routed):
+    random = np.random.default_rng(seed)
+    graph, narrow, ends = Graph.with_input(inputs), [], []
+    centroids = random.normal(size=(3, inputs))
+    graph = graph.then("route", "route", "route", [INPUT], {"soft": 0}, centroids=centroids)
+    for phase in range(3):
+        source, width = INPUT, inputs
+        for index, (outputs, activation, is_int8) in enumerate(layers):
+            name, tensors = f"{phase}.{index}", layer(random, outputs, width)
+            graph = graph.then(
+                "dense", name, "head", [source], {"activation": activation}, **tensors
+            )
+            source, width, narrow = name, outputs, narrow + [name] * is_int8
+        ends.append(source)
+    graph = with_precision(graph.then("mix", "output", "head", ["route", *ends]), narrow)
+    x = random.normal(size=(rows, inputs)).astype(np.float32)
+    x[5, 0] = np.nan
+    program = graph.program(["output" if routed else ends[0]])
+    alone = np.vstack([program.try_one(row[None]) for row in x])
+    np.testing.assert_array_equal(program.try_one(x), alone)
