@@ -1,11 +1,17 @@
-"""Every variant of a float graph that LiteRT, ONNX Runtime and OpenVINO can run, on one thread."""
+"""Every variant of a float graph that LiteRT, ONNX Runtime and OpenVINO can run."""
 
+import contextlib
 import logging
+import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read on import
+
 import nncf
+import numpy as np
 import onnxruntime
 import openvino
 from ai_edge_litert.interpreter import Interpreter
@@ -13,52 +19,57 @@ from ai_edge_quantizer import quantizer, recipe
 from onnxruntime import quantization
 
 from pyedge.arrays import Floats
-from pyedge.graph import MEMBERS, Graph
+from pyedge.graph import Graph
 from pyedge.weights import with_precision
-from pyedge_export.gate import quantisable_layers
 from pyedge_export.writers import write_standalone
 
-Call = Callable[[Floats], Floats]  # one row in, one row out
+Call = Callable[[Floats], Floats]  # rows in, rows out
+Files = dict[str, tuple[bytes, ...]]  # by a label that starts with the runtime's name
 
 nncf.set_log_level(logging.ERROR)
 
 
-def peer_variants(graph: Graph, calibration: Floats) -> Iterator[tuple[str, Call]]:
-    """pyedge's own exports at each mix of precisions, and each runtime's own static int8."""
-    if any(op.name == MEMBERS for op in graph.ops):
-        layers = quantisable_layers(graph)
-    else:  # a bare stack of FC layers
-        layers = tuple(op.name for op in graph.ops[2:-2])
-    mixes = [(), *((layer,) for layer in layers if len(layers) == 2), layers]
-    for chosen in mixes:
-        name = (
-            f"int8 {chosen[0].partition('.')[2]}"
-            if len(chosen) == 1
-            else "int8"
-            if chosen
-            else "float"
+def peer_files(graph: Graph, calibration: Floats, mixes: dict[str, tuple[str, ...]]) -> Files:
+    """pyedge's exports with each of the `mixes` of layers in int8, and each runtime's own int8."""
+    files: Files = {}
+    for name, layers in {"float": (), **mixes}.items():
+        variant = with_precision(graph, layers)
+        files[f"LiteRT {name}"] = (write_standalone(variant, "tflite"),)
+        files[f"ONNX Runtime {name}"] = (write_standalone(variant, "onnx"),)
+    (tflite,), (onnx,) = files["LiteRT float"], files["ONNX Runtime float"]
+    rows = list(calibration[:, None])
+    with contextlib.redirect_stdout(sys.stderr):  # the quantisers talk
+        files["ONNX Runtime static int8"] = (_static_onnx(onnx, rows),)
+        for name, content in _quantised_tflite(tflite, calibration):
+            files[f"LiteRT {name}"] = (content,)
+        model = openvino.Core().read_model(onnx)
+        files["OpenVINO float"] = openvino_files(model)
+        tables = nncf.IgnoredScope(types=["Gather"], validate=False)
+        files["OpenVINO int8 weights"] = openvino_files(
+            nncf.compress_weights(model.clone(), ignored_scope=tables)
         )
-        variant = with_precision(graph, chosen)
-        yield f"LiteRT {name}", _litert(write_standalone(variant, "tflite"))
-        yield f"ONNX Runtime {name}", _onnxruntime(write_standalone(variant, "onnx"))
-
-    rows = [row[None] for row in calibration]
-    onnx = write_standalone(graph, "onnx")
-    yield "ONNX Runtime static int8", _onnxruntime(_static_onnx(onnx, rows))
-    for name, content in _static_tflite(write_standalone(graph, "tflite"), calibration):
-        yield f"LiteRT {name}", _litert(content)
-    model = openvino.Core().read_model(onnx)
-    model.reshape([1, calibration.shape[1]])
-    yield "OpenVINO float", _openvino(model)
-    yield "OpenVINO int8 weights", _openvino(nncf.compress_weights(model.clone()))
-    static = nncf.quantize(model, nncf.Dataset(rows), subset_size=len(rows))
-    yield "OpenVINO static int8", _openvino(static)
+        static = nncf.quantize(model, nncf.Dataset(rows), subset_size=len(rows))
+        files["OpenVINO static int8"] = openvino_files(static)
+    return files
 
 
-def _litert(content: bytes) -> Call:
-    interpreter = Interpreter(model_content=content, num_threads=1)
+def opened(label: str, files: tuple[bytes, ...], batch: int = 1, threads: int = 1) -> Call:
+    """For calls of exactly `batch` rows."""
+    runtime = {"LiteRT": _litert, "ONNX": _onnxruntime, "OpenVINO": _openvino}[label.split()[0]]
+    return runtime(*files, batch, threads)
+
+
+def openvino_files(model: openvino.Model) -> tuple[bytes, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        openvino.save_model(model, path := Path(folder, "model.xml"), compress_to_fp16=False)
+        return path.read_bytes(), path.with_suffix(".bin").read_bytes()
+
+
+def _litert(content: bytes, batch: int, threads: int) -> Call:
+    interpreter = Interpreter(model_content=content, num_threads=threads)
+    source, shape = (interpreter.get_input_details()[0][key] for key in ("index", "shape"))
+    interpreter.resize_tensor_input(source, [batch, *shape[1:]])
     interpreter.allocate_tensors()
-    source = interpreter.get_input_details()[0]["index"]
     result = interpreter.get_output_details()[0]["index"]
 
     def call(x: Floats) -> Floats:
@@ -69,21 +80,28 @@ def _litert(content: bytes) -> Call:
     return call
 
 
-def _onnxruntime(content: bytes) -> Call:
+def _onnxruntime(content: bytes, batch: int, threads: int) -> Call:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.add_free_dimension_override_by_name("rows", 1)
+    options.intra_op_num_threads = threads
+    options.add_free_dimension_override_by_name("rows", batch)
+    # Or its idle threads would slow whichever call is timed next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(content, options)
-    return lambda x: session.run(["output"], {"input": x})[0]
+    source, result = session.get_inputs()[0].name, [session.get_outputs()[0].name]
+    return lambda x: session.run(result, {source: x})[0]
 
 
-def _openvino(model: openvino.Model) -> Call:
+def _openvino(xml: bytes, weights: bytes, batch: int, threads: int) -> Call:
     settings = {
-        "INFERENCE_NUM_THREADS": 1,
+        "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",  # with bf16, compiling these graphs never returns
         "ENABLE_CPU_PINNING": False,
     }
+    model = openvino.Core().read_model(xml, weights)
+    if any(op.get_type_name() == "Exp" for op in model.get_ops()):
+        settings["SNIPPETS_MODE"] = "DISABLE"  # with them, compiling a stack crashes
+    model.reshape([batch, model.input().partial_shape[1].get_length()])
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     source, result = request.get_input_tensor().data, request.get_output_tensor().data
 
@@ -116,35 +134,47 @@ def _static_onnx(content: bytes, rows: list[Floats]) -> bytes:
         return after.read_bytes()
 
 
-def _static_tflite(content: bytes, calibration: Floats) -> Iterator[tuple[str, bytes]]:
-    """Static int8 over several spans of the network. Outside them, the wide layer is dynamic."""
+def _quantised_tflite(content: bytes, calibration: Floats) -> Iterator[tuple[str, bytes]]:
+    """Static int8 over several parts of the network. Outside them, a wide layer is dynamic."""
     details = Interpreter(model_content=content).get_tensor_details()
     tensors = [t for t in details if not t["name"].startswith("constant")]
-    names = [tensor["name"] for tensor in tensors]
     (rule,), (dynamic,) = recipe.static_wi8_ai8(), recipe.dynamic_wi8_afp32()
-    spans, wide = _spans(names)
-    for label, (begin, end) in spans.items():
-        pattern = rf"^({'|'.join(names[begin:end])})\b"
-        rules = [{**dynamic, "regex": rf"^{names[wide]}\b"}, {**rule, "regex": pattern}]
+    tool = quantizer.Quantizer(bytearray(content), [{**dynamic, "operation": "FULLY_CONNECTED"}])
+    yield "dynamic int8", bytes(tool.quantize().quantized_model)
+    if any(t["name"].startswith("topk") for t in tensors):  # sparsemax has no int8 form
+        rule = {**rule, "operation": "FULLY_CONNECTED"}
+    parts, wide = _parts([t["name"] for t in tensors], [t["shape"][-1] for t in tensors])
+    for label, names in parts.items():
+        patterns = [(dynamic, wide), (rule, names)]
+        rules = [{**how, "regex": rf"^({'|'.join(some)})\b"} for how, some in patterns if some]
         tool = quantizer.Quantizer(bytearray(content), rules)
         ranges = tool.calibrate({"serving_default": [{"input": calibration}]}, num_threads=1)
         yield f"static int8 {label}", bytes(tool.quantize(ranges).quantized_model)
 
 
-def _spans(names: list[str]) -> tuple[dict[str, tuple[int, int]], int]:
-    """Ranges of tensors to make static, and the first FC layer after any convolutions."""
+def _parts(names: list[str], widths: list[int]) -> tuple[dict[str, list[str]], list[str]]:
+    """Sets of tensors to make static, and the first FC layer after any convolutions."""
 
     def places(kind: str) -> list[int]:
         return [index for index, name in enumerate(names) if name.startswith(kind)]
 
-    if not places("conv"):
-        first, *_, last = places("fully")
-        return {"hidden layers": (first + 1, last), "all layers": (first, last + 1)}, first
+    layers = places("fully")
+    if not places("conv") or not places("mean")[1:]:
+        end = min(places("exp") or [len(names)]) - 1  # a stack stays float
+        hidden = [index for index in layers if widths[index] >= 16 and index < end]
+        later = np.intersect1d(hidden, np.add(hidden, 1)).tolist()
+        parts = {
+            "all layers": names[layers[0] : layers[-1] + 1] if layers else [],
+            "all but the ends": names[layers[0] + 1 : layers[-1]] if layers else [],
+            "wide layers": [names[index] for index in hidden],
+            "later wide layers": [names[index] for index in later],
+        }
+        return {label: some for label, some in parts.items() if some}, []
     start, pooling = places("conv")[0], places("mean")[-1]
-    wide = min(index for index in places("fully") if index > max(pooling, *places("reshape")))
+    wide = min(index for index in layers if index > max(pooling, *places("reshape")))
     return {
-        "later convolutions": (start + 1, pooling),
-        "convolutions": (start, pooling),
-        "convolutions and mean": (start, pooling + 1),
-        "up to the first FC layer": (start, wide + 1),
-    }, wide
+        "later convolutions": names[start + 1 : pooling],
+        "convolutions": names[start:pooling],
+        "convolutions and mean": names[start : pooling + 1],
+        "up to the first FC layer": names[start : wide + 1],
+    }, [names[wide]]

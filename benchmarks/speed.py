@@ -1,86 +1,76 @@
-"""Speed against LiteRT, ONNX Runtime, OpenVINO and PyTorch, as ratios from one run.
-
-python benchmarks/speed.py TASKS [--only PART]... [--all-variants]
-"""
+"""Speed against LiteRT, ONNX Runtime, OpenVINO and PyTorch, as ratios from one run."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
 
-import batch_speed
+import prediction_speed
 import series_speed
+from contenders import contenders
+from converter_speed import compare_converters
 from head_speed import compare_head_training
-from pyedge.arrays import evenly
-from pyedge.kernels import instruction_set
-from pyedge.model import Model
-from pyedge.samples import Samples
-from pyedge.sensor import Sensor
-from pyedge.weights import merge_corrections
-from pyedge_export.freezing import frozen_float_base
-from racing import race
-from tasks import Task, print_table
+from kernel_speed import compare_kernels
+from racing import Race
+from tasks import Task
 
-PARTS = ("spectra", "spectra-head", "series", "batches", "scale")
-# The paper's two networks, then what `train` builds by default.
-NETWORKS = (("tablet", "tablet"), ("corn_mp5", "corn"), ("tablet", None), ("corn_mp5", None))
-
-
-def compare_prediction(name: str, model: Model, samples: Samples, everything: bool) -> list[str]:
-    """Peers get the float model with any correction merged in, which is their cheapest form."""
-    graph = merge_corrections(frozen_float_base(model).graph)
-    x = samples.inputs[evenly(len(samples), 128)]
-    return race(name, Sensor(model).predict, graph, x, model.rmse, everything)[0]
-
-
-def prediction_table(folder: Path, cache: Path, everything: bool) -> None:
-    rows = []
-    for name, preset in NETWORKS:
-        task = Task(folder / name, cache)
-        model = task.trained("inception", preset)
-        after = Sensor(model).recalibrate(task.target.inputs, task.target.labels).sensor.model
-        label = f"{name.partition('_')[0]}, {'paper' if preset else 'default'}"
-        rows.append(compare_prediction(label, model, task.source, everything))
-        rows.append(compare_prediction(f"{label}, recalibrated", after, task.target, everything))
-    print_table(
-        ["Network", "Native, us", "Fastest peer within the gate", "Peer, us", "Ratio"], rows
-    )
+PARTS = (
+    "row",
+    "batches",
+    "million",
+    "whole",
+    "commands",
+    "converters",
+    "kernels",
+    "heads",
+    "scale",
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path)
-    parser.add_argument("--only", choices=PARTS, action="append", help="repeatable")
-    parser.add_argument("--all-variants", action="store_true", help="show every peer variant")
-    parser.add_argument("--cache", type=Path, help="keep trained models here between runs")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--model", nargs="+", default=[""], help="words in the models' names")
+    parser.add_argument("--cache", type=Path, help="keep models and peers' files between runs")
+    parser.add_argument("--gigahertz", type=float, default=4.0, help="for the share of the peak")
+    parser.add_argument("--litert-torch", type=Path, help="a Python that has that converter")
     arguments = parser.parse_args()
-    parts, everything = arguments.only or PARTS, arguments.all_variants
     with tempfile.TemporaryDirectory() as scratch:
         cache = arguments.cache or Path(scratch)
+        every = {entry.name: entry for entry in contenders(arguments.tasks, cache)}
         # Training uses all cores, so it comes before anything is timed on one.
-        for name, preset in NETWORKS if {"spectra", "spectra-head"} & {*parts} else ():
-            Task(arguments.tasks / name, cache).trained("inception", preset)
-        mill = series_speed.reference_model(cache) if "series" in parts else None
-        yeast = Task(arguments.tasks / "yeast", cache)
-        if "scale" in parts:
-            series_speed.time_training()
-        print(f"One thread, {instruction_set()} kernels\n")
+        races = [Race(c) for name, c in every.items() if any(w in name for w in arguments.model)]
+        references, defaults = (
+            [race for race in races if race.contender.role == role]
+            for role in ("reference", "default")
+        )
+
+        def heads() -> None:
+            tasks = {"tablet": "tablet", "corn": "corn_mp5"}
+            compare_head_training({p: Task(arguments.tasks / n, cache) for p, n in tasks.items()})
+            series_speed.compare_head_training(every["ResNet 9 x 21"].model)
+
+        tables = {
+            "row": lambda: prediction_speed.one_row(races, arguments.gigahertz),
+            "batches": lambda: prediction_speed.batches(references + defaults),
+            "million": lambda: prediction_speed.million_rows(references),
+            "whole": lambda: prediction_speed.whole_readings(references + defaults),
+            "commands": lambda: prediction_speed.command_line(defaults),
+            "converters": lambda: compare_converters(references, arguments.litert_torch),
+            "kernels": compare_kernels,
+            "heads": heads,
+            "scale": series_speed.time_training,
+        }
         torch.set_num_threads(1)
-        with threadpool_limits(1):
-            if "spectra" in parts:
-                prediction_table(arguments.tasks, cache, everything)
-            if "spectra-head" in parts:
-                compare_head_training(
-                    {p: Task(arguments.tasks / n, cache) for n, p in NETWORKS if p}
-                )
-            if mill:
-                series_speed.compare_prediction(mill, everything)
-                series_speed.compare_head_training(mill)
-            if "batches" in parts:
-                batch_speed.compare_prediction(yeast, everything)
-                batch_speed.compare_kernels()
+        for part in arguments.only:
+            os.environ.pop("PYEDGE_ISA", None)
+            os.environ["PYEDGE_THREADS"] = "" if part in ("commands", "scale") else "1"
+            with threadpool_limits(1):
+                tables[part]()
 
 
 if __name__ == "__main__":
