@@ -51,6 +51,10 @@ elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aa
                 -funsafe-math-optimizations -fno-associative-math -fsigned-zeros)
   endif()
   target_compile_definitions(pyedge_core PRIVATE PYEDGE_ARM_KERNELS)
+  # Flash is scarce there, and the hot loops are all in the kernels.
+  file(GLOB engine_sources csrc/engine/*.cpp)
+  set_source_files_properties(${engine_sources} PROPERTIES COMPILE_OPTIONS -O2)
+  target_compile_options(kernels_baseline PRIVATE $<$<EQUAL:${CMAKE_SIZEOF_VOID_P},8>:-O2>)
 endif()
 
 if(PYEDGE_PYTHON)
