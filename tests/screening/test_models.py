@@ -3,6 +3,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import average_precision_score
@@ -177,6 +178,15 @@ def test_the_gate_sees_each_kind_of_harm(sensor, production):
 def test_a_bad_option_is_named(options, cause):
     with pytest.raises(pyedge.InputError, match=cause):
         fit(tankers(500, 0), **options)
+
+
+def test_text_inputs_alone_are_learned_and_noise_is_called_noise():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"farm": random.choice([*"abcd"], 800), "shift": random.choice([*"xy"], 800)})
+    y = random.random(800) < np.where((x["farm"] == "a") & (x["shift"] == "y"), 0.6, 0.01)
+    model = TabNetClassifier(blend=False, diffusion="off", epochs=2, recall=0.8)
+    assert model.fit(x, y).score(x, y) > 0.9 and not model.notes_
+    assert "no better than chance" in model.fit(x, random.permutation(y)).notes_[0]
 
 
 def test_a_mostly_empty_input_is_named():

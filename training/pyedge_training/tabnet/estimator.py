@@ -27,7 +27,8 @@ class TabNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Flags the rare one of two classes. Parameters are those of `pyedge train`.
 
     With `blend`, it is the command line's default: TabNet beside perceptrons and boosted trees.
-    After `fit`, `flagged_` is the class that it flags, from a probability of `threshold_`.
+    After `fit`, `flagged_` is the class that it flags, from a probability of `threshold_`, and
+    `notes_` holds any cautions.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class TabNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tuning = Tuning(**{field.name: parameters.get(field.name) for field in fields(Tuning)})
         recipe = recipe_for("auto" if self.blend else "tabnet", samples.schema, tuning)
         self._training = train(samples, recipe, self.seed, progress=self.progress)
-        self.sensor_ = Sensor(self._training.model)
+        self.sensor_, self.notes_ = Sensor(self._training.model), self._training.notes
         found, labels = events(classes, samples.labels[:, 0]), np.asarray(y).ravel()
         self._labels = labels[[np.argmax(found == 0), np.argmax(found == 1)]]
         self.classes_, self.flagged_ = np.sort(self._labels), self._labels[1]

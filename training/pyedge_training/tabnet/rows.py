@@ -22,6 +22,7 @@ _MOST = (60_000, 20_000)  # of each class; more would cost time and add little
 _COMPONENTS = 12
 _MAX_EMBEDDED = 48  # wider rows would make the first layers cost more than all the rest
 _TAIL = 0.001
+_DISCRETE = 0.1
 _FEW_FEATURES = 12
 _LEAST_EMPHASIS = 0.1
 
@@ -70,7 +71,10 @@ class Rows:
 
     @cached_property
     def groups(self) -> Indices:
-        return self.samples.groups
+        groups = self.samples.groups
+        # Where a few rows keep recurring, equal rows are different samples, and not copies.
+        is_discrete = self.samples.ids is None and groups.max(initial=0) < _DISCRETE * len(groups)
+        return np.arange(len(groups)) if is_discrete else groups
 
     @cached_property
     def fold(self) -> Indices:

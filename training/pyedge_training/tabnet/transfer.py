@@ -27,12 +27,15 @@ from pyedge_training.tabnet.settings import ScreeningSettings
 
 _FINAL_LAYER = ("3", "4", "5", "slope-bias")
 _RETRAINING = ("2", "6")
+_UNBIASED = "This takes the new rows for ordinary production, and not for flagged samples alone."
 
 
 def transfer_screening(
     model: Model, target: Samples, source: Samples | None, strategy: str, seed: int, progress: bool
 ) -> tuple[Model, Report]:
     """The final layers are refitted. With enough events, a new model competes with that."""
+    if strategy == "1":
+        return model, Report(False, "The old calibration is kept: strategy 1 changes nothing.", {})
     if strategy not in _FINAL_LAYER + _RETRAINING:
         raise InputError(
             f"strategy {strategy} does not apply to screening. Use 6, or 4 for the final layer."
@@ -89,9 +92,16 @@ def _retrained(
 def _on_other_inputs(
     old: Model, target: Samples, seed: int, progress: bool
 ) -> tuple[Model, Report]:
-    new = train_screening(target, _settings_of(old), seed, progress)
+    y = events(old.schema.classes, target.labels[target.labelled & target.complete, 0])
+    if y.sum() < FEW_EVENTS:
+        raise InputError(
+            f"the new rows have other inputs, so a new model is needed, but only {y.sum():.0f} of "
+            f"them are events. Give {FEW_EVENTS}, or the columns {', '.join(old.schema.inputs)}."
+        )
+    settings = replace(_settings_of(old), prevalence=min(float(y.mean()), 0.999))
+    new = train_screening(target, settings, seed, progress)
     change = TargetChange(len(new.rows.y), None, float(new.model.rmse[0]), True)
-    notes = (*screening_in_words(new.model), *new.notes)
+    notes = (*screening_in_words(new.model), *new.notes, _UNBIASED)
     verdict = "The inputs differ, so a model was trained on the new rows alone."
     return new.model, Report(True, verdict, {old.schema.targets[0]: change}, notes)
 
