@@ -89,8 +89,9 @@ fuzz: .venv/dev.installed
 # LiteRT's quantiser pins an older LiteRT than the one under test, hence --no-deps.
 benchmark-setup: .venv/bench.installed
 	$(PIP) --no-deps ai-edge-quantizer
-	$(BIN)/cmake -S . -B build/timing --log-level=WARNING -DPYEDGE_PYTHON=OFF -DCMAKE_BUILD_TYPE=Release
-	$(BIN)/cmake --build build/timing --parallel 2 --target time_plan
+	$(BIN)/cmake -S . -B build/timing --log-level=WARNING -DPYEDGE_PYTHON=OFF -DPYEDGE_LIBRARY=ON \
+		-DCMAKE_BUILD_TYPE=Release
+	$(BIN)/cmake --build build/timing --parallel 2 --target repeat_reading
 
 .venv/%.installed: $(NATIVE) | $(BIN)/pip
 	$(PIP) --editable '.[$*]'
