@@ -88,6 +88,7 @@ def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Tab
     """Make each column float64 or text. Those in `text`, and the roles, stay text."""
     roles = {table.find(name) for name in (options.id, options.batch, options.time)}
     kept = {*text, *roles, table.id_column, table.time_column}
+    verdicts = set(map(table.find, options.targets if options.has_classes else ()))
     frame, flaws = table.frame.copy(deep=False), dict(table.flaws)
     states: Counter[str] = Counter()
     censored = 0
@@ -99,6 +100,9 @@ def typed(table: Table, options: ReadOptions, text: Collection[str] = ()) -> Tab
             frame[column] = frame[column].astype(np.float64)
         elif dtype.kind != "f":
             parsed = to_numbers(frame[column], options, table.decimal)
+            if column in verdicts and {"bad", "failed"} & set(map(str.lower, parsed.states)):
+                frame[column] = as_text(frame[column])
+                continue
             states, censored = states + parsed.states, censored + parsed.censored
             if parsed.values is not None:
                 frame[column] = parsed.values

@@ -30,6 +30,7 @@ class ReadOptions:
     batch: str | None = None  # likewise
     time: str | None = None  # fills Table.times
     targets: tuple[str, ...] = ()  # lab values, which a join must never carry forward
+    has_classes: bool = False  # then "bad" or "failed" in a target is a result, and no gap
     missing: tuple[str, ...] = ()  # codes and words that mean "no value"
     ignore: tuple[str, ...] = ()  # names, or patterns such as "* Setpoint"
     rename: tuple[tuple[str, str], ...] = ()  # (old, new)

@@ -126,3 +126,10 @@ def test_transfer_trains_anew_when_the_old_features_do_not_serve(fitted):
     assert "trained anew" in moved.report_.verdict
     recall, share, _ = judged(moved.to_sensor(), later)
     assert recall > 0.8 and share < 0.55
+
+
+def test_a_lab_file_that_says_only_failed_is_not_taken_for_gaps(run, sensor, production):
+    sensor.save("a")
+    production.iloc[:2].assign(**{TARGET: "Failed"}).to_csv("lab.csv", index=False)
+    assert run("recalibrate", "a", "lab.csv", "-o", "b")[0] == 0
+    assert pyedge.load("b").model.calibration.ledger.labels.tolist() == [[1], [1]]
