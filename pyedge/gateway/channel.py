@@ -41,7 +41,7 @@ class Channel:
         self.counts = [0, 0, 0]  # of results, by Status
         self.problems: dict[str, str] = {}  # that do not show in its status, by their source
         self._keeping, self._waiting, self._clock = keeping, store.readings.waiting, clock
-        self._kept: deque[tuple[float, Result]] = deque(maxlen=64)
+        self._kept: deque[tuple[float, Result]] = deque(maxlen=32)
         self._kept_at = self._logged_at = self._made_at = -np.inf
         self._logged = self._kept_status = Status.GOOD
         self._unwatched: deque[Row] = deque(maxlen=1024)

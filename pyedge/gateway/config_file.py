@@ -1,6 +1,5 @@
 """Reading `gateway.toml`, with errors that name the line."""
 
-import difflib
 import os
 import re
 import secrets
@@ -141,6 +140,8 @@ def token_in(path: Path) -> str:
 def in_words(error: Any) -> str:
     """Never with the value given, which may be a secret under a wrong key."""
     if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        import difflib
+
         known = {
             field.alias or name
             for section in Section.__subclasses__()

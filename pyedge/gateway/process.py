@@ -48,5 +48,5 @@ def paced(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         yield item
         if time.monotonic() > until:
-            time.sleep(_BURST)
+            time.sleep(2 * _BURST)
             until = time.monotonic() + _BURST

@@ -1,6 +1,7 @@
 """`pyedge serve`: the gateway with its page, its folders and its subscriptions."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -57,6 +58,7 @@ def fleet_task(config: ConfigFile) -> Callable[[Gateway], Coroutine[Any, Any, No
 def until_signalled() -> asyncio.Event:
     """For the main thread of a process that is given over to the gateway."""
     sys.setswitchinterval(0.0002)  # so long may another thread keep a cycle waiting
+    gc.set_threshold(700, 10, 100)  # a full collection walks every reading that waits for the disk
     threads = ThreadPoolExecutor(4, initializer=give_way)
     asyncio.get_running_loop().set_default_executor(threads)
     stop = asyncio.Event()

@@ -8,11 +8,14 @@ from pyedge.gateway.wiring import Wiring
 def make_links(config: ConfigFile, wirings: dict[str, Wiring]) -> dict[str, Link]:
     settings, links = config.settings, list[Link]()
     for name, modbus in settings.modbus.items():
-        from pyedge.gateway.links.modbus import ModbusClient
-        from pyedge.gateway.links.modbus_server import ModbusServer
+        if modbus.role == "server":
+            from pyedge.gateway.links.modbus_server import ModbusServer
 
-        kind = ModbusServer if modbus.role == "server" else ModbusClient
-        links.append(kind(f"modbus.{name}", modbus))
+            links.append(ModbusServer(f"modbus.{name}", modbus))
+        else:
+            from pyedge.gateway.links.modbus import ModbusClient
+
+            links.append(ModbusClient(f"modbus.{name}", modbus))
     for name, opcua in settings.opcua.items():
         from pyedge.gateway.links.opcua import OpcUaClient, node_id
 

@@ -162,7 +162,7 @@ class Database:
             )
         self._sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-            "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -512;"
+            "PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -256;"
         )
         if is_new:
             marks = f"PRAGMA application_id={_APPLICATION}; PRAGMA user_version={FORMAT_VERSION};"
