@@ -39,7 +39,7 @@ _FUNCTIONS: dict[str, Callable[[Floats], float]] = {
 
 
 def beside_the_paper(tasks: list[Task]) -> None:
-    names = [*_LADDER, "With transfer", "Default, with transfer"]
+    names = [*_LADDER, "With transfer"]
     fixed, crossed = [], []
     for task in tasks:
         on_test = [task.error(model) for model in _ladder(task, task.source, task.target)]
@@ -56,8 +56,7 @@ def beside_the_paper(tasks: list[Task]) -> None:
 
 def _ladder(task: Task, source: Samples, target: Samples) -> list[Model]:
     models = [task.trained("local", "pichia", 0, source, **tuning) for tuning in _LADDER.values()]
-    default = task.trained("auto", None, 0, source)
-    return [*models, *(transfer(model, target)[0] for model in (models[-1], default))]
+    return [*models, transfer(models[-1], target)[0]]
 
 
 def _leave_one_out(task: Task) -> Floats:

@@ -63,7 +63,6 @@ def beside_the_paper(tasks: list[Task]) -> None:
         "PLS": lambda task: task.trained("pls"),
         "Plain CNN": lambda task: task.trained("cnn", nir_paper.PRESETS.get(task.name)),
         "Network": lambda task: task.trained("inception", nir_paper.PRESETS.get(task.name)),
-        "Default": lambda task: task.trained("auto"),
     }
 
     def moved(model: str, strategy: str) -> Column:
@@ -86,9 +85,8 @@ def beside_the_paper(tasks: list[Task]) -> None:
 
     names = {"DS": "ds", "PDS": "pds", "Slope and bias": "slope-bias"}
     classical = {name: _run(tasks, moved("PLS", strategy)) for name, strategy in names.items()}
-    classical["Default"] = _run(tasks, moved("Default", "6"))
     _print(
-        "Test RMSE of PLS transferred, and our default (Table 7)",
+        "Test RMSE of PLS transferred (Table 7)",
         tasks,
         classical,
         nir_paper.CLASSICAL,

@@ -20,6 +20,7 @@ from pyedge.recalibration.evidence import (
     justify_change,
     stated_rmse,
 )
+from pyedge.recalibration.growth import DRIFT_ALLOWANCE
 from pyedge.recalibration.head import summarise_head, update_head
 from pyedge.recalibration.limits import follow_instrument, is_other_instrument
 from pyedge.recalibration.linear import MIN_LABELS
@@ -117,9 +118,8 @@ def _smaller(errors: Floats, base_errors: Floats) -> Mask:
 def qualified(base: Base, inputs: Floats, candidate: Candidate) -> Candidate:
     """With intervals, limits and the stated error brought up to date."""
     changed, errors, earlier = candidate.changed, candidate.errors, base.summaries["target.rmse"]
-    widths = np.where(
-        changed, half_widths(errors, earlier), base.graph.tensor(QUALIFIED, "half_width")
-    )
+    widths = half_widths(errors, earlier) * base.summaries.get(DRIFT_ALLOWANCE, 1)
+    widths = np.where(changed, widths, base.graph.tensor(QUALIFIED, "half_width"))
     error = np.where(changed, stated_rmse(errors, earlier), earlier)
     return replace(
         candidate,

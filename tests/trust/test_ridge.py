@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from pyedge.recalibration.growth import DRIFT_ALLOWANCE, drift_allowance
 from pyedge.recalibration.wander import Wander
 from pyedge_training.ridge import Bands, fit_ridge, likeliest, overlapping
 
@@ -36,3 +37,9 @@ def test_relevance_finds_the_band_that_matters():
     plain, banded = fit_ridge(x, y), fit_ridge(x, y, Bands(overlapping(200, 20), 8, 1e-3))
     assert 90 <= banded.source.relevance.argmax() < 105
     assert np.linalg.norm(banded.weight - weight) < 0.3 * np.linalg.norm(plain.weight - weight)
+
+
+def test_only_errors_that_run_together_earn_an_allowance_for_drift():
+    noise = np.random.default_rng(0).normal(size=5000)
+    errors = np.c_[noise, lfilter([1], [1, -0.4], noise), np.cumsum(noise)]
+    assert drift_allowance(errors)[DRIFT_ALLOWANCE] == pytest.approx([1, 1.5, 2], abs=0.05)

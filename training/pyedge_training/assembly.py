@@ -12,7 +12,7 @@ from pyedge.model import Base
 from pyedge.recalibration.blend import blend_shares, blended, combined
 from pyedge.recalibration.embedding import Windows
 from pyedge.recalibration.evidence import half_widths
-from pyedge.recalibration.growth import fit_growth, interval_sizes
+from pyedge.recalibration.growth import drift_allowance, fit_growth, interval_sizes
 from pyedge.recalibration.head import summarise_head
 from pyedge.recalibration.limits import fit_limits, fit_timed_limits, phase_limit
 from pyedge.recalibration.series import fixed_levels, tuned_feedback
@@ -78,6 +78,8 @@ def assemble(members: Sequence[TrainedMember], problem: Problem, given: Tensors)
         closing.append(f"{feedback.in_words()}; without it, validation RMSE {alone}")
         errors = errors if samples.schema.batch else fed
     summaries |= named("target", rmse=rmse(errors))
+    if stacked:
+        summaries |= drift_allowance(errors)
     for trained, member, share in zip(members, graph.members, shares, strict=True):
         summaries |= trained.summaries
         if not member.is_linear:
