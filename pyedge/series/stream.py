@@ -4,7 +4,7 @@ import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pyedge.errors import InputError
 from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
 from pyedge.readings import ESTIMATED, NO_TIME, OUT_OF_RANGE, Reading, Readings, in_words
+from pyedge.screening.decision import threshold_of
 from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
 from pyedge.series.frozen import FROZEN_AFTER
@@ -37,7 +38,9 @@ class Stream:
     def __init__(self, model: Model, program: Program) -> None:
         self._model, self._program = model, program
         self._timing = model.schema.timing or _TIMELESS
-        self._whole = program if isinstance(program, _core.Program) else None
+        # The native push knows no flag, and only intervals that are symmetric.
+        is_native = isinstance(program, _core.Program) and not model.schema.classes
+        self._whole = cast(_core.Program, program) if is_native else None
         self._is_routed = any(member.phases for member in model.graph.members)
         self._bridged = model.summaries.get(BRIDGED, np.zeros(1)) > 0
         self._bridges = bool(self._bridged.any())
@@ -197,7 +200,11 @@ class Stream:
         value, lower, upper = np.hsplit(results, 3)
         outcomes[estimated & (faults == 0) & (outcomes < OUT_OF_RANGE)] = ESTIMATED
         route = qualified[:, 2 * value.shape[1] + 1 :]
-        return Readings.of(value, lower, upper, outcomes, route, self._model.schema.inputs)
+        readings = Readings.of(value, lower, upper, outcomes, route, self._model.schema.inputs)
+        if self._model.schema.classes:
+            readings.lower[:], readings.upper[:] = np.hsplit(qualified[:, :2], 2)
+            readings.flag[:] = value[:, 0] >= threshold_of(self._model.graph)
+        return readings
 
     def _aligned(self, row: Any) -> Floats:
         rows = self._model.schema.align(row, "the reading")

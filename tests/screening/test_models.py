@@ -198,3 +198,11 @@ def test_a_mostly_empty_input_is_named():
 def test_too_few_events_are_refused():
     with pytest.raises(pyedge.InputError, match=r"only \d different samples .* stability = fail"):
         fit(tankers(100, 0))
+
+
+def test_a_stream_gives_the_same_flags_and_intervals(sensor, production):
+    rows, stream = production.iloc[:60], sensor.stream()
+    expected = sensor.assess(rows)
+    pushed = [stream.push(float(time), row) for time, row in rows.iterrows()]
+    assert [reading.flag for reading in pushed] == expected.flag.tolist() != [False] * 60
+    np.testing.assert_allclose([r.lower for r in pushed], expected.lower, rtol=1e-3)
