@@ -14,7 +14,7 @@ import pyedge
 from pyedge.screening.decision import Tally
 from pyedge.screening.scores import average_precision
 from pyedge_training import TabNetClassifier
-from simulated_milk import TARGET, tankers
+from simulated_milk import RARE, TARGET, tankers
 from tasks import print_table
 
 # The level of risk, and each meter's new offset.
@@ -63,10 +63,25 @@ def trained(cache: Path, seed: int) -> pyedge.Sensor:
     return pyedge.load(path)
 
 
+def compare_at_one_in_1100() -> None:
+    """Trained on a file with 20 other rows for each event, and told the true prevalence."""
+    history, later = tankers(400_000, 2, RARE), tankers(400_000, 3, RARE)
+    rows = history[(history[TARGET] == "fail") | (history.index < 7300)]
+    estimator = TabNetClassifier(diffusion="off", prevalence="1/1100")
+    sensor = estimator.fit(rows.drop(columns=[TARGET, "risk"]), rows[TARGET]).to_sensor()
+    chance = sensor.predict(later)[:, 0]
+    bands = later.assign(chance=chance).groupby(np.digitize(chance, [0.001, 0.01, 0.1]))
+    means = [*bands[["chance", "risk"]].mean().to_numpy(), (chance.mean(), later["risk"].mean())]
+    names = ["under 0.001", "to 0.01", "to 0.1", "over 0.1", "all"]
+    lines = [[name, f"{a:.2g}", f"{b:.2g}"] for name, (a, b) in zip(names, means, strict=True)]
+    print_table(["Probability", "Its mean", "True risk"], lines)
+    print("Recall {:.3f}, with {:.0f} false alarms in 1,000".format(*judged(sensor, later)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path("build/screening"))
-    parser.add_argument("--trials", type=int, default=9)
+    parser.add_argument("--trials", type=int, default=6)
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     models, rows = [trained(options.cache, seed) for seed in range(3)], []
@@ -84,6 +99,7 @@ def main() -> None:
         rows.append([change, seen, count, *figures, f"{precision:.3f}"])
     header = ["Change", "Lab results", "Recalibrated", "Recall", "Lowest", "False alarms in 1,000"]
     print_table([*header, "Expected over real events", "Average precision"], rows)
+    compare_at_one_in_1100()
 
 
 if __name__ == "__main__":
