@@ -11,8 +11,6 @@ from pyedge.recalibration.stack import fit_stack, is_stacked
 # A process wanders outside its past, where a network fails worse than a line and than validation
 # shows. So it must clearly win to get much of a share.
 _SERIES_NETWORK_ODDS = 0.15
-# Local models are the best of a search on a few batches, which flatters their validation.
-_ROUTED_ODDS = 0.4
 # A table's rows are validated among their own neighbours in time, and the plant then moves on.
 _TABLE_COUNT = 4
 
@@ -38,7 +36,6 @@ def blend_shares(held_out: Floats, labels: Floats, graph: Graph) -> Floats:
     shares /= kin.sum(axis=1, keepdims=True)
     if is_series:
         shares[[not member.is_linear for member in graph.members]] *= _SERIES_NETWORK_ODDS
-    shares[[bool(member.phases) for member in graph.members]] *= _ROUTED_ODDS
     return np.asarray(shares / shares.sum(axis=0))
 
 
