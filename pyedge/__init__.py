@@ -22,7 +22,7 @@ __all__ = [
     "load",
     "read",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `pyedge --help` does not wait for NumPy.
 _HOMES = {

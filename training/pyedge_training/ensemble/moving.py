@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from pyedge.arrays import Floats
+from pyedge.errors import InputError
 from pyedge.graph import MEMBERS, OUTPUT, SCALED, Graph, Member, named
-from pyedge.model import Base, Model
+from pyedge.metrics import rmse
+from pyedge.model import Base, Calibration, Model
 from pyedge.recalibration.blend import combined
 from pyedge.recalibration.candidate import Candidate, refit_members
 from pyedge.recalibration.policy import recalibrate
-from pyedge.recalibration.report import Report
+from pyedge.recalibration.report import Report, TargetChange
 from pyedge.recalibration.trainers import HeadSettings
 from pyedge.samples import Samples
 from pyedge_export.compiling import compile_base
@@ -45,11 +47,12 @@ def move_ensemble(
         found = refit_members(start, inputs, labels, groups, HeadSettings(seed=seed))
         return Candidate({}, {}, np.zeros_like(found.changed), found.errors)
 
-    if strategy in ("single", "direct"):
-        tuned_whole = [m for m in networks if all(op.attributes["trainable"] for op in m.head)]
-        moved, report = attempt(tuned_whole[:1], 0) if strategy == "single" else attempt([], 1)
-        # Untrained weights are no model to fall back on.
-        return (moved if report.accepted or strategy == "single" else model), report
+    if strategy == "direct":
+        return _learned_directly(_with_members(base, [], 1, seed), target, seed)
+    if strategy == "single":
+        return attempt(
+            [m for m in networks if all(op.attributes["trainable"] for op in m.head)][:1], 0
+        )
     moved, report = transfer(model, target, strategy=strategy)
     if strategy != "6" or np.isnan(_errors(report)).all():
         return moved, report
@@ -68,6 +71,24 @@ def move_ensemble(
             moved, report = both, second
             notes.append("Networks that learned from the new rows alone have joined the others.")
     return moved, replace(report, notes=(*report.notes, *notes))
+
+
+def _learned_directly(start: Base, target: Samples, seed: int) -> tuple[Model, Report]:
+    """With no guard, since untrained weights are no model to fall back on."""
+    rows = target.take(target.complete & target.labelled)
+    found = refit_members(start, rows.inputs, rows.labels, None, HeadSettings(seed=seed))
+    if not found.changed.all():
+        raise InputError(
+            "direct learning needs more lab values than these. Give more, or transfer."
+        )
+    base = frozen_float_base(Model(start, Calibration(found.tensors, found.summaries)))
+    figures = zip(
+        np.isfinite(rows.labels).sum(axis=0).tolist(), rmse(found.errors).tolist(), strict=True
+    )
+    changes = [TargetChange(count, None, error, True) for count, error in figures]
+    verdict = f"Learned from {len(rows):,} rows alone, as a baseline."
+    base = compile_base(replace(base, history=(verdict,)), rows.inputs)
+    return Model(base), Report(True, verdict, dict(zip(base.schema.targets, changes, strict=True)))
 
 
 def _errors(report: Report) -> Floats:
