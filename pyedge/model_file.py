@@ -191,7 +191,8 @@ def _check_parts(model: Model) -> None:
     if not fits:
         raise ValueError("its parts disagree about their sizes")
     names = (*model.schema.inputs, *model.schema.targets, *model.base.history)
-    if not all(isinstance(name, str) for name in names) or not model.base.gates["auto"].passed:
+    passed = {name: gate.passed for name, gate in model.base.gates.items()}
+    if not all(isinstance(name, str) for name in names) or not passed["auto"]:
         raise ValueError("its manifest makes no sense")
 
 
