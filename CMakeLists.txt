@@ -42,9 +42,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|^arm")
   # A 32-bit system often runs on a 64-bit kernel, whose name for the CPU then misleads.
   if(CMAKE_SIZEOF_VOID_P EQUAL 8)
-    add_kernels(neon -mtune=cortex-a53)
+    set(no_unwinding -fno-exceptions -fno-unwind-tables -fno-asynchronous-unwind-tables)
+    target_compile_options(kernels_baseline PRIVATE -O2 ${no_unwinding})
+    add_kernels(neon -mtune=cortex-a53 ${no_unwinding})
     # GCC's early scheduling spills a tile's sums, which do not wait on each other anyway.
-    add_kernels(dotprod -march=armv8.2-a+dotprod $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    add_kernels(dotprod -march=armv8.2-a+dotprod ${no_unwinding}
+                $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   else()
     # 32-bit NEON flushes subnormals, so GCC counts all of it as unsafe. Sums keep their order.
     add_kernels(neon -march=armv7-a -mfpu=neon -mtune=cortex-a7
@@ -54,7 +57,6 @@ elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aa
   # Flash is scarce there, and the hot loops are all in the kernels.
   file(GLOB engine_sources csrc/engine/*.cpp)
   set_source_files_properties(${engine_sources} PROPERTIES COMPILE_OPTIONS -O2)
-  target_compile_options(kernels_baseline PRIVATE $<$<EQUAL:${CMAKE_SIZEOF_VOID_P},8>:-O2>)
 endif()
 
 if(PYEDGE_PYTHON)
