@@ -148,8 +148,8 @@ def _quantised_tflite(content: bytes, calibration: Floats) -> Iterator[tuple[str
         patterns = [(dynamic, wide), (rule, names)]
         rules = [{**how, "regex": rf"^({'|'.join(some)})\b"} for how, some in patterns if some]
         tool = quantizer.Quantizer(bytearray(content), rules)
-        ranges = tool.calibrate({"serving_default": [{"input": calibration}]}, num_threads=1)
-        yield f"static int8 {label}", bytes(tool.quantize(ranges).quantized_model)
+        if ranges := tool.calibrate({"serving_default": [{"input": calibration}]}, num_threads=1):
+            yield f"static int8 {label}", bytes(tool.quantize(ranges).quantized_model)
 
 
 def _parts(names: list[str], widths: list[int]) -> tuple[dict[str, list[str]], list[str]]:

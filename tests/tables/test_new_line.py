@@ -116,6 +116,8 @@ def test_a_windowed_model_moves_to_other_signals(line, tmp_path):
             *moved.export_inputs(test).values()
         )
         np.testing.assert_allclose(found[100:, 0], values[100:], atol=0.1)
+    fewer = line.transfer(data.drop(columns=["brix", "flow"]), data["brix"])
+    assert fewer.to_sensor().inputs == ["feed", "current"]
     later = other(600, 3)
     assert moved.recalibrate(later.assign(brix=later["brix"] * 2)).accepted
 

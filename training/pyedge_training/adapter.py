@@ -17,6 +17,7 @@ from pyedge.metrics import correlation, mean_error, rmse
 from pyedge.model import Base
 from pyedge.names import name_key
 from pyedge.optimisation.space import known_range
+from pyedge.recalibration.scaling import local_spread
 from pyedge.samples import Samples
 from pyedge.schema import Schema
 from pyedge.series.bridging import BRIDGED, summarise_signals
@@ -115,6 +116,9 @@ def adapted(base: Base, target: Samples, source: Samples | None) -> tuple[Base, 
     graph = with_qualifier(graph, rows).with_tensors(intervals)
     if base.schema.timing is not None:
         graph, summaries = graph.with_tensors(frozen_limits(target)), {**summaries, **scaling}
+        if (usual := base.summaries.get("signals.local_spread")) is not None:
+            own = local_spread(rows.inputs, len(new.keys))
+            summaries |= named("signals", local_spread=np.where(kept, usual @ matches, own))
     if BRIDGED in base.summaries:
         summaries = {**summaries, BRIDGED: np.zeros(len(new.keys), np.float32)}
     moved = replace(base, schema=target.schema, graph=graph)
