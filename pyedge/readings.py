@@ -103,12 +103,3 @@ class Readings:
     def empty(cls, rows: int, targets: int, outcome: int) -> "Readings":
         value, lower, upper = np.full((3, rows, targets), np.nan, np.float32)
         return cls.of(value, lower, upper, np.full(rows, outcome, np.uint8))
-
-    @classmethod
-    def from_engine(
-        cls, value: Floats, qualified: Floats, faults: NDArray[np.uint8], inputs: Sequence[str] = ()
-    ) -> "Readings":
-        targets = value.shape[1]
-        lower, upper = qualified[:, :targets], qualified[:, targets : 2 * targets]
-        outcomes = _core.verdicts(faults, qualified[:, 2 * targets])
-        return cls.of(value, lower, upper, outcomes, None, inputs)

@@ -61,7 +61,7 @@ class Assessor {
   using Words = std::pair<py::object, py::object>;
 
   const Words& words(Verdict verdict) {
-    const int code = static_cast<int>(verdict.outcome) + kOutcomes * verdict.input;
+    const int code = code_of(verdict);
     const auto found = known_.find(code);
     if (found != known_.end()) return found->second;
     Words said = words_(code).cast<Words>();

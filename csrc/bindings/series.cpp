@@ -88,21 +88,6 @@ Array levels(LabFeedback& feedback, const Times& times, const Array& values, con
   return out;
 }
 
-// One number for a verdict, as pyedge.readings takes it apart.
-int code_of(Verdict verdict) {
-  return static_cast<int>(verdict.outcome) + kOutcomes * verdict.input;
-}
-
-ArrayOf<int> verdicts(const ArrayOf<uint8_t>& faults, const Array& findings) {
-  check_length(findings, static_cast<int>(faults.size()));
-  ArrayOf<int> codes(faults.size());
-  for (py::ssize_t r = 0; r < faults.size(); ++r) {
-    codes.mutable_data()[r] =
-        code_of(verdict_of(static_cast<Fault>(faults.data()[r]), findings.data()[r]));
-  }
-  return codes;
-}
-
 py::tuple finish(Stream& stream, const Times& times, const Array& x, const ArrayOf<uint8_t>& states,
                  const ArrayOf<uint8_t>& faults, const Array& values, const Array& qualified,
                  const Array& labs) {
@@ -144,8 +129,8 @@ py::object try_push(Stream& stream, const Program& program, double time, py::han
   float* result = targets > kFew ? many.data() : few;
   const int outcome = code_of(stream.push(program, time, row.data(), result));
   const auto part = [&](int index) {
-    Array values(targets);
-    std::copy_n(result + index * targets, targets, values.mutable_data());
+    py::array values = new_array(py::detail::npy_api::NPY_FLOAT_, {targets});
+    std::copy_n(result + index * targets, targets, static_cast<float*>(values.mutable_data()));
     return values;
   };
   return py::make_tuple(part(0), part(1), part(2), outcome, stream.phase()[0], stream.phase()[1]);
@@ -171,7 +156,6 @@ void bind_series(py::module_& module) {
     outcomes.append(py::make_tuple(status_text(outcome), reason_text(outcome)));
   }
   module.attr("OUTCOMES") = outcomes;
-  module.def("verdicts", verdicts);
   module.def("moving_average_weights", moving_average_weights);
   py::class_<MovingAverage>(module, "MovingAverage")
       .def(py::init([](int channels, double alpha, int m) {

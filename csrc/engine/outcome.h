@@ -26,6 +26,11 @@ struct Verdict {
   int input = 0;  // the one that is out of range, frozen or unseen
 };
 
+// One number for a verdict, as pyedge.readings takes it apart.
+inline int code_of(Verdict verdict) {
+  return static_cast<int>(verdict.outcome) + kOutcomes * verdict.input;
+}
+
 // What a qualify op found. For the input numbered i, it gives kFirstInput + 2i if that is out of
 // range, and one more if it is an unseen category.
 enum Finding { kNothingFound = 0, kOverT2 = 1, kOverQ = 2, kOverPhase = 3, kFirstInput = 4 };

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pyedge.assessor import make_assessor
 from pyedge.gateway.calibrating import opened
 from pyedge.gateway.config_file import ConfigFile
 from pyedge.gateway.lab_rows import inputs_for, lab_rmse, lab_rows
@@ -18,7 +19,6 @@ from pyedge.gateway.store import Store
 from pyedge.gateway.store.labs import Lab
 from pyedge.graph import OUTPUT, QUALIFIED
 from pyedge.model_file import pack
-from pyedge.readings import Readings
 from pyedge.sensor import Sensor
 
 MIN_READINGS, MOST_READINGS = 3, 200
@@ -91,4 +91,4 @@ def _doubted(sensor: Sensor, results: Sequence[Result]) -> list[str]:
         return []
     windows = np.tile(np.vstack(known), schema.width // len(schema.inputs))
     (values, qualified), faults = sensor.model.graph.program([OUTPUT, QUALIFIED]).run([windows])
-    return list(Readings.from_engine(values, qualified, faults, schema.inputs).reason)
+    return list(make_assessor(schema.inputs).from_results(values, qualified, faults).reason)

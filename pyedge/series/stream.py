@@ -15,7 +15,7 @@ from pyedge.backends import Program
 from pyedge.errors import InputError
 from pyedge.graph import QUALIFIED, Graph
 from pyedge.model import Model
-from pyedge.readings import ESTIMATED, NO_TIME, OUT_OF_RANGE, Reading, Readings, in_words
+from pyedge.readings import ESTIMATED, NO_TIME, OUT_OF_RANGE, OUTCOMES, Reading, Readings, in_words
 from pyedge.screening.decision import threshold_of
 from pyedge.series.bridging import BRIDGED, bridge
 from pyedge.series.feedback import HALF_WIDTH, SETTINGS, Feedback
@@ -85,10 +85,11 @@ class Stream:
                 return self._run(np.array([now]), row[None], None)[0]
             self._last = now
         value, lower, upper, outcome, phase, distance = result
-        status, reason = in_words(outcome, self._model.schema.inputs)
-        if self._is_routed and status != "bad":
-            return Reading(value, lower, upper, status, reason, int(phase) + 1, distance)
-        return Reading(value, lower, upper, status, reason)
+        status, reason = in_words(outcome, self._model.schema.inputs) if outcome else OUTCOMES[0]
+        has_phase = self._is_routed and status != "bad"
+        phase, distance = (int(phase) + 1, distance) if has_phase else (0, 0.0)
+        # Reading's own constructor takes as long as a small network.
+        return tuple.__new__(Reading, (value, lower, upper, status, reason, phase, distance, False))
 
     def add_lab(self, sampled_at: Any, values: Any) -> bool:
         """Take the lab values for a sample: one for each target (NaN if unknown), or by name.
