@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyedge import kernels
 from pyedge.backends import BACKENDS
-from pyedge.graph import Graph
+from pyedge.graph import Graph, Op
 from pyedge.timing import Latency, time_backends
 from pyedge.weights import is_int8
 from racing import Race, Result
@@ -114,12 +114,19 @@ def _auto(race: Race) -> str:
 
 def _cycles_at_peak(graph: Graph, deployed: Graph) -> float:
     return sum(
-        graph.tensor(op.name, "weight").size
-        * (graph.shape(op.name)[0] if op.kind in ("conv", "conv2d", "separable") else 1)
-        / _PEAK[is_int8(deployed, op.name)]
+        graph.tensor(op.name, "weight").size * _uses(graph, op) / _PEAK[is_int8(deployed, op.name)]
         for op in graph.ops
         if graph.has(op.name, "weight")
     )
+
+
+def _uses(graph: Graph, op: Op) -> float:
+    """How often each weight meets a value that is not padding."""
+    if op.kind != "conv2d":
+        return graph.shape(op.name)[0] if op.kind in ("conv", "separable") else 1
+    signals = op.attributes["signals"]
+    sides = {"signal_margin": signals, "time_margin": graph.shape(op.inputs[0])[0] // signals}
+    return np.prod([n - (2 / 3 if op.attributes[key] else 2) for key, n in sides.items()])
 
 
 def _seconds(call: Callable, *arguments, **options) -> float:

@@ -169,8 +169,6 @@ def update_head(
     is_series = base.schema.timing is not None
     if settings.alignment == "auto":
         settings = replace(settings, alignment="adversarial" if is_series else "bda")
-    if len(member.head) == 1:  # it has no hidden values to align
-        settings = replace(settings, alignment="none")
     recentred: Tensors = {}
     if _is_trained(member, 0, settings) and not is_series:  # a series is rescaled beforehand
         recentred = recentre(base.graph, member, inputs)

@@ -147,3 +147,19 @@ def test_the_commands_take_duplicates_gaps_idle_columns_and_other_sensors(run):
     status, out, _ = run("transfer", "a.pyedge", "b.csv", "-o", "b.pyedge")
     assert status == 0 and "New inputs: BLOWER." in out
     assert run("evaluate", "b.pyedge", "b.csv")[0] == 0
+
+
+@pytest.mark.parametrize("labelled", [0, 2])
+def test_with_too_few_lab_values_only_the_inputs_are_adapted(dryer, labelled):
+    data = simulated.dryer(60, 1)
+    x, y = data[DRYER].drop(columns="cloth_temperature"), data[DRYER_TARGETS]
+    moved = dryer.transfer(x, y[:labelled].reindex(y.index))
+    assert moved.report_.verdict.startswith("Only the inputs") and (error(moved, x, y) < 0.05).all()
+    assert (moved.to_sensor().assess(x).status == "good").mean() > 0.9
+
+
+def test_an_interval_allows_for_a_lost_sensor_even_if_nothing_is_refitted(dryer):
+    data = simulated.dryer(400, 1)
+    x, y = data[DRYER].drop(columns="wetness"), data[DRYER_TARGETS].to_numpy()
+    readings = dryer.transfer(x[:100], y[:100], strategy=1).to_sensor().assess(x[100:])
+    assert (((readings.lower < y[100:]) & (y[100:] < readings.upper)).mean(axis=0) > 0.8).all()

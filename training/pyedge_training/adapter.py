@@ -17,6 +17,8 @@ from pyedge.metrics import correlation, mean_error, rmse
 from pyedge.model import Base
 from pyedge.names import name_key
 from pyedge.optimisation.space import known_range
+from pyedge.recalibration.evidence import half_widths
+from pyedge.recalibration.linear import MIN_LABELS
 from pyedge.recalibration.scaling import local_spread
 from pyedge.samples import Samples
 from pyedge.schema import Schema
@@ -114,6 +116,11 @@ def adapted(base: Base, target: Samples, source: Samples | None) -> tuple[Base, 
     roles = [role for role in ("half_width", "growth", "floor") if base.graph.has(QUALIFIED, role)]
     intervals = named(QUALIFIED, **{role: base.graph.tensor(QUALIFIED, role) for role in roles})
     graph = with_qualifier(graph, rows).with_tensors(intervals)
+    if base.schema.kind == "table":  # a lost sensor's error stays, even if nothing is refitted
+        errors = graph.evaluate(rows.inputs) - rows.labels
+        found = np.where(np.isfinite(errors).sum(axis=0) >= MIN_LABELS, half_widths(errors), 0)
+        widths = np.fmax(found, graph.tensor(QUALIFIED, "half_width"))
+        graph = graph.with_tensors(named(QUALIFIED, half_width=widths))
     if base.schema.timing is not None:
         graph, summaries = graph.with_tensors(frozen_limits(target)), {**summaries, **scaling}
         if (usual := base.summaries.get("signals.local_spread")) is not None:

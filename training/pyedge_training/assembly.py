@@ -1,7 +1,7 @@
 """Joining trained members into a float base: combiner, intervals and outlier limits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def with_qualifier(graph: Graph, rows: Samples) -> Graph:
         apart = max(len(rows) / _LIMIT_ROWS, 1)
         rows = rows.take(evenly(len(rows), _LIMIT_ROWS))
         windows = Windows() if schema.axis else Windows.in_order(len(rows), apart)
-        folds = rows.folds(5, 0)
+        folds = replace(rows, labels=np.zeros_like(rows.labels)).folds(5, 0)  # unlabelled ones too
         limits = fit_limits(rows.inputs, len(schema.axis), folds, schema.category_counts, windows)
     else:  # the latest reading of each window
         signals, watched = len(schema.inputs), "latest"
