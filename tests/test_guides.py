@@ -111,7 +111,7 @@ def test_gateway(tmp_path):
 
 
 def test_c_library(pls, tmp_path):
-    for name in ("CMakeLists.txt", "pyproject.toml", "benchmarks", "csrc", "devices"):
+    for name in ("CMakeLists.txt", "pyproject.toml", "benchmarks", "csrc", "devices", "tests"):
         (tmp_path / name).symlink_to(PROJECT / name)
     sensor, scan = pls.to_sensor(), simulated.spectra(1, 7)[0]
     sensor.save(tmp_path / "model.pyedge")

@@ -186,8 +186,8 @@ void Program::interleave_calls() {
     int& depth = depths[call.output] = call.route < 0 ? 0 : depths[call.route] + 1;
     for (int input : call.inputs) depth = std::max(depth, depths[input] + 1);
   }
-  std::stable_sort(calls_.begin(), calls_.end(), [&](const Call& a, const Call& b) {
-    return depths[a.output] < depths[b.output];
+  std::sort(calls_.begin(), calls_.end(), [&](const Call& a, const Call& b) {
+    return std::pair(depths[a.output], a.output) < std::pair(depths[b.output], b.output);
   });
 }
 
