@@ -37,8 +37,8 @@ def parity_figure(target: str, series: Mapping[str, tuple[Floats, Floats]]) -> F
             axes.scatter(lab[shown], y[shown], 16, colour, alpha=0.7, linewidths=0, label=label)
     ends = (*parity.get_xlim(), *parity.get_ylim())
     parity.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)), title="Parity")
-    parity.axline((min(ends), min(ends)), slope=1, color="0.3", linewidth=1, zorder=0)
-    residuals.axhline(0, color="0.3", linewidth=1, zorder=0)
+    parity.axline((min(ends), min(ends)), slope=1, color="0.3", linewidth=1, zorder=0.9)
+    residuals.axhline(0, color="0.3", linewidth=1, zorder=0.9)
     residuals.set_title("Residuals")
     for axes, what in ((parity, f"Predicted {target}"), (residuals, "Predicted minus lab")):
         label_axes(axes, f"Lab {target}", what)
