@@ -87,7 +87,7 @@ fuzz: .venv/dev.installed
 	cd build/fuzz && ../../$(BIN)/python ../../tests/fuzzing.py models -max_total_time=600 -timeout=30
 
 # LiteRT's quantiser pins an older LiteRT than the one under test, hence --no-deps.
-benchmark-setup: .venv/bench.installed
+benchmark-setup: .venv/dev.installed .venv/bench.installed
 	$(PIP) --no-deps ai-edge-quantizer
 	$(BIN)/cmake -S . -B build/timing --log-level=WARNING -DPYEDGE_PYTHON=OFF -DPYEDGE_LIBRARY=ON \
 		-DCMAKE_BUILD_TYPE=Release
