@@ -8,6 +8,7 @@ from pyedge.arrays import Floats, Indices, Mask
 from pyedge.readings import Readings
 
 PLAN_VERSION: int
+NARROW_WEIGHT: int
 _Codes = NDArray[np.uint8]
 _Layers = Sequence[tuple[Floats, Floats, int, bool, float]]
 _Alignment = tuple[float, Floats, Sequence[float]] | None

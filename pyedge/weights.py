@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyedge import _core
 from pyedge.arrays import Floats
 from pyedge.graph import Graph, named
 
@@ -27,10 +28,10 @@ def float_rows(graph: Graph, layer: str, role: str = "weight") -> Floats:
 
 
 def stored_rows(layer: str, role: str, rows: Floats, int8: bool) -> dict[str, NDArray[Any]]:
-    """Tensors for `rows`. Int8 is symmetric with a scale for each row, and never uses -128."""
+    """Tensors for `rows`. Int8 is symmetric with a scale for each row, and stays within ±64."""
     if not int8:
         return named(layer, **{role: rows})
-    scale = np.maximum(np.abs(rows).max(axis=1), 1e-20).astype(np.float32) / np.float32(127)
+    scale = np.maximum(np.abs(rows).max(axis=1), 1e-20).astype(np.float32) / _core.NARROW_WEIGHT
     return {
         f"{layer}.{role}": np.rint(rows / scale[:, None]).astype(np.int8),
         f"{layer}.{role}_scale": scale,

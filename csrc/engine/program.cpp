@@ -5,6 +5,7 @@
 
 #include "engine/chain.h"
 #include "engine/folding.h"
+#include "kernels/dispatch.h"
 
 namespace pyedge {
 namespace {
@@ -64,6 +65,17 @@ std::vector<const Op*> ops_toward(const Plan& plan, const std::set<std::string>&
   return {ops.rbegin(), ops.rend()};
 }
 
+bool has_wide_weights(const Plan& plan) {
+  bool is_wide = false;
+  for (const auto& [name, tensor] : plan.tensors) {
+    if (tensor.type != DataType::kInt8) continue;
+    uint8_t most = 0;
+    for (char byte : tensor.bytes) most = std::max<uint8_t>(most, byte + kNarrowWeight);
+    is_wide |= most > 2 * kNarrowWeight;
+  }
+  return is_wide;
+}
+
 struct Node {
   StepPointer step;  // null for an input of the plan, and once fused into the next step
   Shape shape;
@@ -98,13 +110,13 @@ std::map<std::string, Node> build_nodes(const Plan& plan, const std::vector<cons
 
 Program::Program(const Plan& given, const std::vector<std::string>& inputs,
                  const std::vector<std::string>& outputs, const Kernels& kernels)
-    : kernels_(kernels) {
+    : kernels_(has_wide_weights(given) ? for_wide_weights(kernels) : kernels) {
   // A given value's shape comes from the ops that would have made it.
   std::vector<std::string> ends = outputs;
   ends.insert(ends.end(), inputs.begin(), inputs.end());
   std::deque<std::vector<float>> storage;
-  const Plan plan = fold_adapters(given, ends, kernels, storage);
-  std::map<std::string, Node> nodes = build_nodes(plan, ops_toward(plan, {}, ends), kernels);
+  const Plan plan = fold_adapters(given, ends, kernels_, storage);
+  std::map<std::string, Node> nodes = build_nodes(plan, ops_toward(plan, {}, ends), kernels_);
 
   std::map<std::string, int> places;
   std::vector<size_t> mixes;

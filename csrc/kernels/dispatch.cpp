@@ -16,6 +16,9 @@ extern const Kernels kKernels;
 namespace avx2 {
 extern const Kernels kKernels;
 }
+namespace avx2_wide {
+extern const Kernels kKernels;
+}
 namespace avx512 {
 extern const Kernels kKernels;
 }
@@ -44,6 +47,13 @@ std::vector<const Kernels*> supported_kernels() {
 #endif
   found.push_back(&baseline::kKernels);
   return found;
+}
+
+const Kernels& for_wide_weights(const Kernels& kernels) {
+#ifdef PYEDGE_X86_KERNELS
+  if (&kernels == &avx2::kKernels) return avx2_wide::kKernels;
+#endif
+  return kernels;
 }
 
 const Kernels& chosen_kernels() {

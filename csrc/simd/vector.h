@@ -3,7 +3,8 @@
 // Each instruction set's header provides kLanes, kRegisters, Floats, Ints and:
 //   kInt8Sums           how many registers a tile may fill with sums: an emulated dot4 needs some
 //   dot4                sum + the dot product of each lane's four bytes. Exact for values in
-//                       [-127, 127]; activations are stored plus kByteOffset.
+//                       [-127, 127], unless its header narrows the weights; activations are
+//                       stored plus kByteOffset.
 //   root                square roots
 //   store_low_bytes     each lane's lowest byte
 //   store_first         the first `count` lanes

@@ -39,11 +39,14 @@ def test_dense_agrees_with_numpy(seed, rows, inputs, outputs, activation):
     np.testing.assert_allclose(graph.evaluate(x), reference(graph, x), atol=1e-5)
 
 
+@pytest.mark.parametrize("limit", [64, 65, 127])
 @given(seeds, st.integers(1, 9), st.integers(1, 300), st.integers(1, 150), st.booleans())
-def test_int8_products_are_exact_even_at_the_ends_of_the_range(seed, rows, inputs, outputs, signed):
+def test_int8_products_are_exact_at_the_ends_of_the_range(
+    limit, seed, rows, inputs, outputs, signed
+):
     random = np.random.default_rng(seed)
     levels = [-127, -127, 0, 127, 127, 31]
-    weight = random.choice(levels, (outputs, inputs)).astype(np.int8)
+    weight = random.choice(levels, (outputs, inputs)).clip(-limit, limit).astype(np.int8)
     x = random.choice(levels if signed else np.abs(levels), (rows, inputs))
     x[:, 0] = 127
     tensors = named("output", weight_scale=np.ones(outputs), bias=np.zeros(outputs))
