@@ -20,8 +20,8 @@ from tasks import geometric_mean, print_table
 
 _MILLION, _BLOCK = 1_000_000, 256
 _REPEAT_READING = Path(__file__).parents[1] / "build/timing/repeat_reading"
-# Multiply-adds a cycle with two 512-bit units, in float and in int8.
-_PEAK = {False: 32, True: 128}
+# Multiply-adds a cycle with two vector units, in float and in int8.
+_PEAKS = {"avx512": (32, 128), "avx2": (16, 32)}
 
 
 def one_row(races: list[Race], gigahertz: float) -> None:
@@ -113,8 +113,9 @@ def _auto(race: Race) -> str:
 
 
 def _cycles_at_peak(graph: Graph, deployed: Graph) -> float:
+    peak = _PEAKS.get(kernels.instruction_sets()[0], (np.nan, np.nan))
     return sum(
-        graph.tensor(op.name, "weight").size * _uses(graph, op) / _PEAK[is_int8(deployed, op.name)]
+        graph.tensor(op.name, "weight").size * _uses(graph, op) / peak[is_int8(deployed, op.name)]
         for op in graph.ops
         if graph.has(op.name, "weight")
     )

@@ -29,6 +29,37 @@ inline void store_low_bytes(uint8_t* out, Ints x) {
   _mm_storel_epi64(reinterpret_cast<__m128i*>(out), bytes);
 }
 
-}  // namespace pyedge::PYEDGE_ISA
+// For a count below kLanes. AMD's cores microcode the masked store.
+inline void store_first(float* out, Floats x, int count) {
+  __m128 part = _mm256_castps256_ps128(x);
+  if (count & 4) {
+    _mm_storeu_ps(out, part);
+    part = _mm256_extractf128_ps(x, 1);
+  }
+  if (count & 2) {
+    _mm_storel_pi(reinterpret_cast<__m64*>(out + (count & 4)), part);
+    part = _mm_movehl_ps(part, part);
+  }
+  if (count & 1) _mm_store_ss(out + (count & 6), part);
+}
 
-#include "simd/lane_by_lane.h"
+// For each mask of lanes, their numbers, in four bits each.
+struct LaneLists {
+  uint32_t of[1 << kLanes] = {};
+  constexpr LaneLists() {
+    for (int mask = 1; mask < 1 << kLanes; ++mask) {
+      of[mask] = of[mask & (mask - 1)] << 4 | __builtin_ctz(mask);
+    }
+  }
+};
+
+inline int keep_where_nonzero(int32_t* out, Ints values, Ints test) {
+  static constexpr LaneLists kLists;
+  const int mask = _mm256_movemask_ps((__m256)(test != 0));
+  const Ints order = (Ints)_mm256_set1_epi32(kLists.of[mask]) >> Ints{0, 4, 8, 12, 16, 20, 24, 28};
+  const __m256i kept = _mm256_permutevar8x32_epi32((__m256i)values, (__m256i)order);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), kept);
+  return __builtin_popcount(mask);
+}
+
+}  // namespace pyedge::PYEDGE_ISA
