@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import openvino
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from peer_pipeline import starting_at
-from peers import opened, openvino_files
-from pyedge.graph import INPUT, OUTPUT, Member
+from peers import network_file, opened, openvino_files
+from pyedge.graph import INPUT, OUTPUT, Member, Op
 from pyedge.timing import in_turn, time_calls
-from pyedge_export.writers import write_standalone
 from pyedge_training.graph_module import GraphModule
 from racing import Race
 from tasks import print_table
@@ -24,6 +25,24 @@ import sys, torch, litert_torch
 program = torch.export.load(sys.argv[1])
 litert_torch.convert(program.module(), program.example_inputs[0]).export(sys.argv[2])
 """
+
+
+class PlainModule(GraphModule):
+    """In the layers that a user would write. Training's forms could handicap a converter."""
+
+    def _separable(self, op: Op, x: Tensor) -> Tensor:
+        channels, branches = x.shape[1], []
+        pointwise, shortcut = self._get(op, "weight")[:, :, None, None].split(channels, 1)
+        for number, weight in enumerate(pointwise.chunk(op.attributes["branches"])):
+            taps = self._get(op, f"depthwise{number}").T[:, None, None]
+            filtered = functional.conv2d(x, taps, padding=(0, taps.shape[3] // 2), groups=channels)
+            branches.append(functional.conv2d(filtered, weight))
+        return torch.cat(branches, 1) + functional.conv2d(x, shortcut, self._get(op, "bias"))
+
+    def _excite_pool(self, op: Op, x: Tensor) -> Tensor:
+        hidden = self._dense(op, x.mean((2, 3)), "squeeze_").relu()
+        gates = self._dense(op, hidden, "excite_").sigmoid()[:, :, None, None]
+        return functional.adaptive_avg_pool2d(x * gates, (1, op.attributes["bins"]))
 
 
 def compare_converters(races: list[Race], litert_python: Path | None) -> None:
@@ -43,13 +62,13 @@ def compare_converters(races: list[Race], litert_python: Path | None) -> None:
             else whole.evaluate(race.rows[:32], ops[0].inputs[0])
         )
         graph = starting_at(whole, ops[0].inputs[0])
-        module = GraphModule(graph, Member((), tuple(graph.ops[1:-1]))).eval()
-        theirs = _converted(module, torch.tensor(x[:1]), litert_python)
-        onnx = write_standalone(graph, "onnx")
+        module = PlainModule(graph, Member((), tuple(graph.ops[1:-1]))).eval()
+        theirs = _converted(module.requires_grad_(False), torch.tensor(x[:1]), litert_python)
+        onnx = network_file(graph, "onnx")
         ours = {
             "ONNX Runtime": (onnx,),
             "OpenVINO": openvino_files(openvino.Core().read_model(onnx)),
-            "LiteRT": (write_standalone(graph, "tflite"),),
+            "LiteRT": (network_file(graph, "tflite"),),
         }
         cells = []
         for name, files in ours.items():
@@ -65,10 +84,10 @@ def compare_converters(races: list[Race], litert_python: Path | None) -> None:
 
 
 def _converted(module: torch.nn.Module, x: torch.Tensor, litert_python: Path | None) -> dict:
-    module(x)  # fills its caches, which a trace must not do
     program = torch.export.export(module, (x,))
     onnx = torch.onnx.export(program, verbose=False).model_proto.SerializeToString()
-    files = {"ONNX Runtime": (onnx,), "OpenVINO": openvino_files(openvino.convert_model(program))}
+    converted = openvino.convert_model(program, input=list(x.shape))
+    files = {"ONNX Runtime": (onnx,), "OpenVINO": openvino_files(converted)}
     if litert_python:
         with tempfile.TemporaryDirectory() as folder:
             saved, result = Path(folder, "network.pt2"), Path(folder, "network.tflite")

@@ -19,9 +19,10 @@ from ai_edge_quantizer import quantizer, recipe
 from onnxruntime import quantization
 
 from pyedge.arrays import Floats
-from pyedge.graph import Graph
+from pyedge.graph import INPUT, OUTPUT, Graph
 from pyedge.weights import with_precision
-from pyedge_export.writers import write_standalone
+from pyedge_export.expand import expand
+from pyedge_export.writers import BUILDERS
 
 Call = Callable[[Floats], Floats]  # rows in, rows out
 Files = dict[str, tuple[bytes, ...]]  # by a label that starts with the runtime's name
@@ -34,8 +35,8 @@ def peer_files(graph: Graph, calibration: Floats, mixes: dict[str, tuple[str, ..
     files: Files = {}
     for name, layers in {"float": (), **mixes}.items():
         variant = with_precision(graph, layers)
-        files[f"LiteRT {name}"] = (write_standalone(variant, "tflite"),)
-        files[f"ONNX Runtime {name}"] = (write_standalone(variant, "onnx"),)
+        files[f"LiteRT {name}"] = (network_file(variant, "tflite"),)
+        files[f"ONNX Runtime {name}"] = (network_file(variant, "onnx"),)
     (tflite,), (onnx,) = files["LiteRT float"], files["ONNX Runtime float"]
     rows = list(calibration[:, None])
     with contextlib.redirect_stdout(sys.stderr):  # the quantisers talk
@@ -51,6 +52,13 @@ def peer_files(graph: Graph, calibration: Floats, mixes: dict[str, tuple[str, ..
         static = nncf.quantize(model, nncf.Dataset(rows), subset_size=len(rows))
         files["OpenVINO static int8"] = openvino_files(static)
     return files
+
+
+def network_file(graph: Graph, file_format: str) -> bytes:
+    """Our export without its check for missing inputs, which would cost a peer three more ops."""
+    builder = BUILDERS[file_format]()
+    x = builder.input(INPUT, graph.shape(INPUT)[0])
+    return builder.finish(expand(graph, builder, x, INPUT, OUTPUT), "")
 
 
 def opened(label: str, files: tuple[bytes, ...], batch: int = 1, threads: int = 1) -> Call:
@@ -159,7 +167,7 @@ def _parts(names: list[str], widths: list[int]) -> tuple[dict[str, list[str]], l
         return [index for index, name in enumerate(names) if name.startswith(kind)]
 
     layers = places("fully")
-    if not places("conv") or not places("mean")[1:]:
+    if not places("conv") or not places("mean"):
         end = min(places("exp") or [len(names)]) - 1  # a stack stays float
         hidden = [index for index in layers if widths[index] >= 16 and index < end]
         later = np.intersect1d(hidden, np.add(hidden, 1)).tolist()
