@@ -82,6 +82,7 @@ void bind_engine(py::module_& module) {
   py::register_exception<PlanError>(module, "PlanError", PyExc_ValueError);
   module.attr("PLAN_VERSION") = kPlanVersion;
   module.attr("NARROW_WEIGHT") = kNarrowWeight;
+  module.def("allowed_threads", allowed_threads);
   module.def("decode_plan", decode);
   py::class_<Program>(module, "Program")
       .def(py::init([](const py::bytes& plan, const Names& inputs, const Names& outputs) {

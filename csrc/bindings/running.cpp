@@ -19,21 +19,6 @@ constexpr size_t kLongCall = 1 << 16;
 // Starting a thread takes some tens of microseconds, so each must have this much to do.
 constexpr std::chrono::microseconds kWorthAThread{150}, kShare{40};
 
-size_t allowed_threads() {
-  size_t cores = std::thread::hardware_concurrency();
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-#endif
-  for (const char* name : {"PYEDGE_THREADS", "OMP_NUM_THREADS"}) {
-    const char* text = std::getenv(name);
-    if (const long count = text ? std::strtol(text, nullptr, 10) : 0; count > 0) {
-      return std::min<size_t>(count, 256);
-    }
-  }
-  return std::max<size_t>(cores, 1);
-}
-
 // Rows that threads take in shares, so that a slow or busy core holds nobody up.
 class Job {
  public:
@@ -78,6 +63,21 @@ class Job {
 };
 
 }  // namespace
+
+size_t allowed_threads() {
+  size_t cores = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  for (const char* name : {"PYEDGE_THREADS", "OMP_NUM_THREADS"}) {
+    const char* text = std::getenv(name);
+    if (const long count = text ? std::strtol(text, nullptr, 10) : 0; count > 0) {
+      return std::min<size_t>(count, 256);
+    }
+  }
+  return std::max<size_t>(cores, 1);
+}
 
 void run(const Program& program, size_t rows, const float* const* inputs, float* const* outputs,
          Fault* faults) {

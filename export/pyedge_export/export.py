@@ -17,7 +17,7 @@ from pyedge.weights import int8_layers
 from pyedge_export.compiling import at_precision, float_weights, gate_base
 from pyedge_export.devices import Device
 from pyedge_export.freezing import frozen_float_base
-from pyedge_export.report.pages import export_page
+from pyedge_export.report.export_page import export_page
 from pyedge_export.writers import formats_of, write_standalone
 
 PRECISIONS = ("auto", "int8", "float")

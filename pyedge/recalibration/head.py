@@ -24,6 +24,7 @@ from pyedge.recalibration.phases import summarise_phases, update_phases
 from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer, run_stages
 from pyedge.recalibration.update import FOLDS, Update
 from pyedge.samples import folds
+from pyedge.threads import in_threads
 from pyedge.weights import float_rows, is_int8, stored_rows
 
 _SPAN = 96
@@ -192,8 +193,8 @@ def choose_penalties(
     @cache
     def validate(penalties: Penalties) -> tuple[float, Floats]:
         predictions = np.full(labels.shape, np.nan)
-        for out in held_out_rows:
-            fitted = head.fit(~out, labels, settings, penalties)
+        fits = in_threads(lambda out: head.fit(~out, labels, settings, penalties), held_out_rows)
+        for out, fitted in zip(held_out_rows, fits, strict=True):
             predictions[out] = fitted.predict(head.coordinates[out], head.sums[out])
         if not np.isfinite(predictions[labelled]).all():  # it diverged
             return np.inf, np.full(labels.shape, np.nan)

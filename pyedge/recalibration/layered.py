@@ -18,6 +18,7 @@ from pyedge.model import Base
 from pyedge.recalibration.trainers import HeadSettings, Layer, Penalties, make_trainer, run_stages
 from pyedge.recalibration.update import FOLDS, Update
 from pyedge.samples import folds
+from pyedge.threads import in_threads
 from pyedge.weights import float_rows, is_int8, stored_rows
 
 
@@ -66,20 +67,23 @@ def update_layers(
     def fitted(rows: Mask, pace: _Pace) -> list[Layer]:
         return _fit(layers, x[rows & labelled], labels[rows & labelled], usual, pace, settings)
 
-    def validated(pace: _Pace) -> tuple[float, _Pace, Floats]:
+    def validated(pace: _Pace) -> tuple[float, _Pace, Floats, list[Layer]]:
         held_out = np.full(labels.shape, np.nan)
-        for out in folds(labels, FOLDS, settings.seed, base.schema, groups):
-            held_out[out] = _predict(fitted(~out, pace), x[out])
-        return float(np.nanmean(np.log(rmse(held_out - labels) / usual + 1e-9))), pace, held_out
+        outs = folds(labels, FOLDS, settings.seed, base.schema, groups)
+        whole, *fits = in_threads(lambda rows: fitted(rows, pace), [labelled, *(~o for o in outs)])
+        for out, fit in zip(outs, fits, strict=True):
+            held_out[out] = _predict(fit, x[out])
+        error = float(np.nanmean(np.log(rmse(held_out - labels) / usual + 1e-9)))
+        return error, pace, held_out, whole
 
     is_steady = member.head[0].attributes.get("steady")
-    error, pace, held_out = validated(_STEADY if is_steady else _GENTLE)
+    error, pace, held_out, whole = validated(_STEADY if is_steady else _GENTLE)
     if not is_steady and error > np.log(_STILL_POOR):
         bold = validated(_BOLD)
         if bold[0] < error - 1 / labelled.sum():  # few labels make the comparison noisy
-            error, pace, held_out = bold
+            error, pace, held_out, whole = bold
     tensors: dict[str, NDArray[Any]] = {}
-    for op, layer in zip(member.head, fitted(labelled, pace), strict=True):
+    for op, layer in zip(member.head, whole, strict=True):
         if layer.trainable:
             tensors |= stored_rows(op.name, "weight", layer.weight, is_int8(graph, op.name))
             tensors |= named(op.name, bias=layer.bias)

@@ -1,35 +1,25 @@
-"""The export report and the evaluation report."""
+"""The evaluation reports, and the sections that every report is made of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.resources import files
-from itertools import cycle, starmap
 
 import jinja2
 import numpy as np
 
 from pyedge.arrays import Floats
-from pyedge.description import accuracy_in_words, inputs_in_words, layers, with_unit
+from pyedge.description import accuracy_in_words, inputs_in_words, with_unit
 from pyedge.evaluation import Evaluation
-from pyedge.foreign import foreign_op
-from pyedge.graph import OUTPUT
 from pyedge.kernels import instruction_set
-from pyedge.known_answers import synthetic_inputs
-from pyedge.model import Gate, Model
-from pyedge.runtimes import RUNNERS
+from pyedge.model import Model
 from pyedge.screening.decision import Tally, prevalence_of, threshold_of
 from pyedge.screening.description import prevalence_in_words
-from pyedge.screening.logistic import log_odds
 from pyedge.screening.scores import score_screening
 from pyedge.series.replay import Replay
-from pyedge.tables import Grid, confusion_grid, gate_grid, latency_grid, layer_grid, score_grid
-from pyedge.timing import Latency, in_turn, time_calls
+from pyedge.tables import Grid, confusion_grid, latency_grid, score_grid
+from pyedge.timing import Latency
 from pyedge_export.report.plots import batch_figure, data_address, parity_figure, trend_figure
 from pyedge_export.report.screening_plots import curves_figure
-from pyedge_export.writers import formats_of, standalone_inputs
-
-_RUNTIMES = {"onnx": "ONNX Runtime", "tflite": "LiteRT"}
 
 
 @dataclass(frozen=True)
@@ -38,39 +28,6 @@ class Section:
     text: Sequence[str] = ()
     grid: Grid | None = None
     pictures: Mapping[str, str] = field(default_factory=dict)  # addresses by description
-
-
-def export_page(model: Model, gate: Gate, contents: Mapping[str, bytes]) -> str:
-    rows = list(synthetic_inputs(model.graph, 32)[:, None])
-    calls = {"model.pyedge, native engine": in_turn(model.graph.program([OUTPUT]).try_one, rows)}
-    if foreign_op(model.graph):  # the native engine cannot run it alone
-        calls.clear()
-    feeds = [standalone_inputs(model.graph, row) for row in rows]
-    for name in formats_of(model.graph):
-        run = starmap(RUNNERS[name](contents[f"model.{name}"]), cycle(feeds))
-        calls[f"model.{name}, {_RUNTIMES[name]}"] = partial(next, run)
-    sizes = Grid(("File", "Size, kB"), [(n, f"{len(c) / 1e3:,.0f}") for n, c in contents.items()])
-    gate_text = (
-        f"The RMS difference from the float model on {gate.rows} rows, in each target's own units. "
-        "The limit is 20% of the float model's RMSE, which adds about 2% to the error."
-    )
-    curves = []
-    if model.schema.classes:
-        gate_text = f"Each format's difference from the float model, on {gate.rows:,} rows."
-        threshold = float(log_odds(threshold_of(model.graph)))
-        picture = _curves(model, Tally.of(model.summaries), threshold)
-        curves.append(Section("Validation", [_curves_text(model)], None, picture))
-    return page(
-        "Export report",
-        [
-            model_section(model),
-            *curves,
-            Section("Accuracy gate", [gate_text], gate_grid(model, gate)),
-            latency_section(time_calls(calls, 0.1)),
-            Section("Files", ["model.pyedge also holds summaries for recalibration."], sizes),
-            Section("Layers", (), layer_grid(layers(model.graph))),
-        ],
-    )
 
 
 def evaluation_page(
@@ -113,19 +70,17 @@ def screening_sections(
         ]
         if scores.average_precision is not None:
             known = np.isfinite(events) & np.isfinite(value)
-            picture = _curves(model, Tally.of_rows(value[known], events[known]), threshold)
-            sections.append(Section("Curves", [_curves_text(model)], None, picture))
+            tally = Tally.of_rows(value[known], events[known])
+            sections.append(curves_section("Curves", model, tally, threshold))
     return sections
 
 
-def _curves(model: Model, tally: Tally, threshold: float) -> dict[str, str]:
-    figure = curves_figure(tally, threshold, prevalence_of(model.summaries))
-    return {"Precision and false alarms against recall": data_address(figure)}
-
-
-def _curves_text(model: Model) -> str:
-    share = prevalence_in_words(prevalence_of(model.summaries))
-    return f"The curves, and false alarms in 1,000 samples, are for a prevalence of {share}."
+def curves_section(title: str, model: Model, tally: Tally, threshold: float) -> Section:
+    prevalence = prevalence_of(model.summaries)
+    share = prevalence_in_words(prevalence)
+    text = f"The curves, and false alarms in 1,000 samples, are for a prevalence of {share}."
+    picture = data_address(curves_figure(tally, threshold, prevalence))
+    return Section(title, [text], None, {"Precision and false alarms against recall": picture})
 
 
 def replay_page(model: Model, replay: Replay, title: str) -> str:

@@ -1,6 +1,5 @@
 """Finding phases, and training a network for each in the native trainer."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,6 +13,7 @@ from pyedge.graph import Activation, Graph
 from pyedge.metrics import correlation, mean_error, rmse
 from pyedge.recalibration.components import principal_components
 from pyedge.recalibration.trainers import Layer, run_stages, trained_layers
+from pyedge.threads import in_threads
 from pyedge_training.assembly import TrainedMember
 from pyedge_training.clusters import find_phases
 from pyedge_training.linear_members import ridge_member
@@ -100,13 +100,11 @@ def _train_phases(problem: Problem, settings: LocalSettings) -> TrainedMember:
 
     def validate(chosen: LocalSettings) -> tuple[float, str, Floats]:
         values = np.empty((len(centroids), *problem.labels.shape))
-        with ThreadPoolExecutor() as pool:  # the trainer releases the GIL
-            for out, fitted in zip(
-                folds, pool.map(lambda y: networks(y, chosen), labels_without), strict=True
-            ):
-                values[:, out] = [
-                    _core.Perceptron(layers).predict(at_labs[out], None) for layers in fitted
-                ]
+        fits = in_threads(lambda y: networks(y, chosen), labels_without)
+        for out, fitted in zip(folds, fits, strict=True):
+            values[:, out] = [
+                _core.Perceptron(layers).predict(at_labs[out], None) for layers in fitted
+            ]
         mixed = {name: np.einsum("prt,rp->rt", values, shares) for name, shares in routings.items()}
         errors = {
             n: np.log(rmse(np.nan_to_num(m, nan=1e9) - problem.labels)).mean()
