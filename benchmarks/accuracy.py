@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batch_accuracy
+import batch_resplits
 import intervals
 import process_accuracy
 import series_accuracy
@@ -37,6 +38,7 @@ def main() -> None:
                     series_accuracy.beside_the_paper(task)
         if batches := tasks_in(arguments.tasks, cache, arguments.task, "batches"):
             process_accuracy.defaults(batches, arguments.seeds, ".4g")
+            batch_resplits.compare(batches)
             if arguments.paper:
                 batch_accuracy.beside_the_paper(batches)
         if tables := tasks_in(arguments.tasks, cache, arguments.task, "table"):

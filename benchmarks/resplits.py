@@ -78,7 +78,7 @@ def _series(task: Task, number: int, count: int) -> tuple[Samples, Scene, Scene]
     """
     source, target = task.source, task.target
     is_one_line = target.times[0] > source.times[-1]
-    line = _stacked(source, target) if is_one_line else source
+    line = stacked(source, target) if is_one_line else source
     end = 0.45 + 0.2 * (number % count) / max(count - 1, 1)
     trained, pool, test = (
         _part(line, *ends) for ends in ((0, end), (end, end + 0.18), (end + 0.18, 1))
@@ -93,7 +93,7 @@ def _series(task: Task, number: int, count: int) -> tuple[Samples, Scene, Scene]
 
 def _batches(task: Task, number: int, _: int) -> tuple[Samples, Scene, Scene]:
     """One batch to learn from and one to score. The shift is a simulated strain of lower yield."""
-    rows = _stacked(task.source, task.target)
+    rows = stacked(task.source, task.target)
     runs = rows.runs
     runs = [*runs[number % len(runs) :], *runs[: number % len(runs)]]
     same = Scene(rows.take(runs[0]), rows.take(runs[1]))
@@ -117,7 +117,7 @@ def _part(rows: Samples, start: float, end: float) -> Samples:
     return rows.take(np.arange(round(start * len(rows)), round(end * len(rows))))
 
 
-def _stacked(a: Samples, b: Samples) -> Samples:
+def stacked(a: Samples, b: Samples) -> Samples:
     inputs, labels, times = (
         np.concatenate([getattr(a, name), getattr(b, name)])
         for name in ("inputs", "labels", "times")

@@ -9,8 +9,10 @@ from ai_edge_litert.interpreter import Interpreter
 import pyedge
 from pyedge.graph import named
 from pyedge.model import Model
+from pyedge.sensor import Sensor
 from pyedge_export.compiling import compile_base
 from pyedge_export.export import export
+from pyedge_export.freezing import frozen_float_base
 from pyedge_export.gate import Validation
 from pyedge_training.descent import predict
 from pyedge_training.graph_module import GraphModule
@@ -74,7 +76,7 @@ def test_a_layer_that_breaks_the_gate_stays_float_and_int8_is_refused(network, t
     kept, widened = sorted(shares, key=shares.get)
     # An error so small that only the gentler layer fits inside the limit.
     strict = {**base.summaries, **named("target", rmse=np.full(2, shares[kept] / 0.7))}
-    assert shares[widened] > 1.5 * shares[kept]
+    assert probe.measure((kept, widened)).share > shares[kept] / 0.7
     model = Model(compile_base(replace(base, graph=base.float_graph, summaries=strict), X))
     assert model.base.gates["auto"].int8_layers == (kept,)
     with pytest.raises(pyedge.InputError, match="fails the accuracy gate"):
@@ -106,6 +108,9 @@ def test_a_calibration_is_frozen_in_and_its_samples_stay_behind(network, precisi
 
     export(sensor.model, tmp_path, precision, keep_ledger=True)
     assert lab[0][0].tobytes() in (tmp_path / "model.pyedge").read_bytes()
-    assert (
-        error(pyedge.load(tmp_path / "model.pyedge"), *test) < 1.05 * error(sensor, *test)
-    ).all()
+    if precision == "float":  # the ledger is refitted on the float weights
+        sensor = (
+            Sensor(Model(frozen_float_base(network.to_sensor().model))).recalibrate(*lab).sensor
+        )
+    with_ledger = pyedge.load(tmp_path / "model.pyedge")
+    np.testing.assert_allclose(with_ledger.predict(test[0]), sensor.predict(test[0]), rtol=1e-5)
