@@ -9,6 +9,7 @@ from pyedge.readings import Readings
 
 PLAN_VERSION: int
 NARROW_WEIGHT: int
+Pusher = Callable[[tuple[float, object]], tuple[Floats, Floats, Floats, int, float, float] | None]
 _Codes = NDArray[np.uint8]
 _Layers = Sequence[tuple[Floats, Floats, int, bool, float]]
 _Alignment = tuple[float, Floats, Sequence[float]] | None
@@ -128,9 +129,7 @@ class Stream:
     ) -> None: ...
     held: list[tuple[float, float]]
     def start_batch(self) -> None: ...
-    def try_push(
-        self, program: Program, time: float, row: object, only_complete: bool
-    ) -> tuple[Floats, Floats, Floats, int, float, float] | None: ...
+    def pusher(self, program: Program, only_complete: bool) -> Pusher: ...
     def finish(
         self,
         times: Floats,

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "bindings/arrays.h"
+#include "bindings/running.h"
 #include "engine/stream.h"
 #include "kernels/dispatch.h"
 #include "kernels/moving_average.h"
@@ -113,27 +113,43 @@ py::tuple finish(Stream& stream, const Times& times, const Array& x, const Array
   return py::make_tuple(results, outcomes, refused);
 }
 
-// Gives None for anything but a contiguous float32 row of the right length, and with
-// `only_complete` for one that holds NaN.
-py::object try_push(Stream& stream, const Program& program, double time, py::handle given,
-                    bool only_complete) {
-  if (!is_plain_array(given)) return py::none();
-  const auto row = py::reinterpret_borrow<Array>(given);
-  if (row.ndim() != 1 || row.size() != stream.windower.signals()) return py::none();
-  const auto is_nan = [](float value) { return std::isnan(value); };
-  if (only_complete && std::any_of(row.data(), row.data() + row.size(), is_nan)) return py::none();
-  const py::ssize_t targets = stream.feedback.targets();
-  constexpr py::ssize_t kFew = 32;
-  float few[3 * kFew];
-  std::vector<float> many(targets > kFew ? 3 * targets : 0);
-  float* result = targets > kFew ? many.data() : few;
-  const int outcome = code_of(stream.push(program, time, row.data(), result));
-  const auto part = [&](int index) {
-    py::array values = new_array(py::detail::npy_api::NPY_FLOAT_, {targets});
-    std::copy_n(result + index * targets, targets, static_cast<float*>(values.mutable_data()));
-    return values;
-  };
-  return py::make_tuple(part(0), part(1), part(2), outcome, stream.phase()[0], stream.phase()[1]);
+// Takes (time, row). Gives None for anything but a float and a contiguous float32 row of the right
+// length, and with `only_complete` for a row that holds NaN.
+struct Pusher {
+  static constexpr py::ssize_t kFew = 32;
+
+  py::object owners;
+  Stream& stream;
+  const Program& program;
+  bool only_complete;
+
+  py::object call(py::handle pair) {
+    if (!PyTuple_Check(pair.ptr()) || PyTuple_GET_SIZE(pair.ptr()) != 2) return py::none();
+    PyObject *time = PyTuple_GET_ITEM(pair.ptr(), 0), *given = PyTuple_GET_ITEM(pair.ptr(), 1);
+    if (!PyFloat_Check(time) || !is_plain_array(given)) return py::none();
+    const auto row = py::reinterpret_borrow<Array>(given);
+    if (row.ndim() != 1 || row.size() != stream.windower.signals()) return py::none();
+    const float* x = row.data();
+    const auto is_nan = [](float value) { return std::isnan(value); };
+    if (only_complete && std::any_of(x, x + row.size(), is_nan)) return py::none();
+    const py::ssize_t targets = stream.feedback.targets();
+    float few[3 * kFew];
+    std::vector<float> many(targets > kFew ? 3 * targets : 0);
+    float* result = targets > kFew ? many.data() : few;
+    const int outcome = code_of(stream.push(program, PyFloat_AS_DOUBLE(time), x, result));
+    const auto part = [&](int index) {
+      py::array values = new_array(py::detail::npy_api::NPY_FLOAT_, {targets});
+      std::copy_n(result + index * targets, targets, static_cast<float*>(values.mutable_data()));
+      return values;
+    };
+    return py::make_tuple(part(0), part(1), part(2), outcome, stream.phase()[0], stream.phase()[1]);
+  }
+};
+
+py::object pusher(const py::object& stream, const py::object& program, bool only_complete) {
+  return direct_function<&Pusher::call>(Pusher{py::make_tuple(stream, program),
+                                               stream.cast<Stream&>(),
+                                               program.cast<const Program&>(), only_complete});
 }
 
 Times read_labs(const LabFeedback& feedback) {
@@ -194,7 +210,7 @@ void bind_series(py::module_& module) {
             if (held.size() == stream.held.size()) stream.held = held;
           })
       .def("start_batch", &Stream::start_batch)
-      .def("try_push", try_push)
+      .def("pusher", pusher)
       .def("finish", finish);
 }
 

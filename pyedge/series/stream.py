@@ -4,7 +4,7 @@ import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +38,6 @@ class Stream:
     def __init__(self, model: Model, program: Program) -> None:
         self._model, self._program = model, program
         self._timing = model.schema.timing or _TIMELESS
-        # The native push knows no flag, and only intervals that are symmetric.
-        is_native = isinstance(program, _core.Program) and not model.schema.classes
-        self._whole = cast(_core.Program, program) if is_native else None
         self._is_routed = any(member.phases for member in model.graph.members)
         self._bridged = model.summaries.get(BRIDGED, np.zeros(1)) > 0
         self._bridges = bool(self._bridged.any())
@@ -60,6 +57,10 @@ class Stream:
             graph.tensors.get(FROZEN_AFTER, np.empty(0)).tolist(),
             timing.lab_delay,
         )
+        self._try_push: _core.Pusher = lambda _: None
+        # The native push knows no flag, and only intervals that are symmetric.
+        if isinstance(program, _core.Program) and not schema.classes:
+            self._try_push = self._native.pusher(program, self._bridges)
 
     def start_batch(self) -> None:
         """Forget the window and the lab values. Time may start again."""
@@ -76,11 +77,9 @@ class Stream:
         with self._lock:
             if not self._last <= now < 1e300:
                 raise self._out_of_order(now)
-            whole, bridges = self._whole, self._bridges
-            result = None if whole is None else self._native.try_push(whole, now, row, bridges)
-            if result is None:
+            if (result := self._try_push((now, row))) is None:
                 row = self._aligned(row)
-                result = None if whole is None else self._native.try_push(whole, now, row, bridges)
+                result = self._try_push((now, row))
             if result is None:
                 return self._run(np.array([now]), row[None], None)[0]
             self._last = now
