@@ -1,11 +1,15 @@
 """The CSV file that `predict` writes."""
 
-from typing import Any, BinaryIO
+import csv
+import io
+from collections.abc import Iterable
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 
-from pyedge.arrays import Floats
+from pyedge._core import numbers_as_text
+from pyedge.arrays import Floats, Indices, Mask
 from pyedge.files import Table
 from pyedge.model import Model
 from pyedge.readings import Readings
@@ -24,26 +28,33 @@ def write_predictions(
     attributions: Floats | None = None,
 ) -> None:
     schema = model.schema
-    columns: list[tuple[str, pd.Series[Any]]] = [
-        (name, as_text(table.frame[name])) for name in naming_columns(table, schema)
+    columns: list[tuple[str, Iterable[object]]] = [
+        (name, as_inert_text(table.frame[name]).fillna("").tolist())
+        for name in naming_columns(table, schema)
     ]
     for index, target in enumerate(schema.targets):
         parts = {"": readings.value, "_lower": readings.lower, "_upper": readings.upper}
-        columns += [(target + end, pd.Series(values[:, index])) for end, values in parts.items()]
+        columns += [(target + end, numbers_as_text(part[:, index])) for end, part in parts.items()]
     if schema.classes:  # a row without a value has no decision, which must not read as a pass
-        flags = pd.Series(readings.flag, dtype="Int8").mask(np.isnan(readings.value[:, 0]))
+        flags = _where(~np.isnan(readings.value[:, 0]), readings.flag)
         columns += [(f"{schema.targets[0]}_flag", flags)]
-    columns += [("status", pd.Series(readings.status)), ("reason", pd.Series(readings.reason))]
+    columns += [("status", readings.status), ("reason", readings.reason)]
     if any(member.phases for member in model.graph.members):
         known = readings.phase > 0
-        columns += [("phase", pd.Series(readings.phase, dtype="Int32").where(known))]
-        columns += [("phase_distance", pd.Series(readings.distance).where(known))]
+        columns += [("phase", _where(known, readings.phase))]
+        columns += [("phase_distance", numbers_as_text(np.where(known, readings.distance, np.nan)))]
     if attributions is not None:
         shares = zip(schema.inputs, attributions.round(3).T, strict=True)
-        columns += [(f"{name}_share", pd.Series(values)) for name, values in shares]
-    names = as_text(pd.Series([name for name, _ in columns])).tolist()
-    frame = pd.concat([values for _, values in columns], axis=1, ignore_index=True)
-    frame.to_csv(file, header=names if header else False, index=False, lineterminator="\n")
+        columns += [(f"{name}_share", numbers_as_text(values)) for name, values in shares]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    if header:
+        writer.writerow(as_inert_text(pd.Series([name for name, _ in columns])))
+    writer.writerows(zip(*(cells for _, cells in columns), strict=True))
+    file.write(text.getvalue().encode())
+
+
+def _where(known: Mask, numbers: Indices | Mask) -> Iterable[object]:
+    return np.where(known, numbers.astype(int).astype(object), "")
 
 
 def naming_columns(table: Table, schema: Schema) -> list[str]:
@@ -52,7 +63,7 @@ def naming_columns(table: Table, schema: Schema) -> list[str]:
     return [column for column in roles if column in table.frame.columns and column]
 
 
-def as_text(cells: "pd.Series[str]") -> "pd.Series[str]":
+def as_inert_text(cells: "pd.Series[str]") -> "pd.Series[str]":
     if cells.dtype.kind == "f":
         return cells.map("{:.15g}".format, na_action="ignore")
     return cells.astype(object).str.replace(_FORMULA, "'", regex=True)

@@ -31,7 +31,7 @@ def suggest(
     import pandas as pd
 
     from pyedge.cli.loading import read_for, samples_of
-    from pyedge.cli.predictions import as_text, naming_columns
+    from pyedge.cli.predictions import as_inert_text, naming_columns
     from pyedge.suggestion import suggest as choose
 
     arguments.check_output(output, model, labels, *data)
@@ -45,11 +45,11 @@ def suggest(
     frame = pd.concat(
         [
             pd.Series(rows + 1),
-            *(as_text(table.frame[name].iloc[rows]).reset_index(drop=True) for name in names),
+            *(as_inert_text(table.frame[name].iloc[rows]).reset_index(drop=True) for name in names),
         ],
         axis=1,
     )
-    header = as_text(pd.Series(["row", *names])).tolist()
+    header = as_inert_text(pd.Series(["row", *names])).tolist()
     text = frame.to_csv(header=header, index=False, lineterminator="\n")
     if output is None:
         print(text, end="")
