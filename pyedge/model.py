@@ -18,6 +18,7 @@ class Gate:
     rows: int
     limits: tuple[float, ...]
     differences: Mapping[str, tuple[float, ...]]  # RMS, for each format
+    weight_limit: int = 127  # the int8 level of each row's largest weight; files may not say
 
     @property
     def share(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyedge import _core
+from pyedge._core import NARROW_WEIGHT
 from pyedge.arrays import Floats
 from pyedge.graph import Graph, named
 
@@ -27,25 +27,28 @@ def float_rows(graph: Graph, layer: str, role: str = "weight") -> Floats:
     return rows * graph.tensor(layer, f"{role}_scale")[:, None] if is_int8(graph, layer) else rows
 
 
-def stored_rows(layer: str, role: str, rows: Floats, int8: bool) -> dict[str, NDArray[Any]]:
-    """Tensors for `rows`. Int8 is symmetric with a scale for each row, and stays within ±64."""
+def stored_rows(
+    layer: str, role: str, rows: Floats, int8: bool, limit: int = NARROW_WEIGHT
+) -> dict[str, NDArray[Any]]:
+    """Tensors for `rows`. Int8 is symmetric, and scales each row's peak to `limit`."""
     if not int8:
         return named(layer, **{role: rows})
-    scale = np.maximum(np.abs(rows).max(axis=1), 1e-20).astype(np.float32) / _core.NARROW_WEIGHT
+    scale = np.maximum(np.abs(rows).max(axis=1), 1e-20).astype(np.float32) / limit
     return {
         f"{layer}.{role}": np.rint(rows / scale[:, None]).astype(np.int8),
         f"{layer}.{role}_scale": scale,
     }
 
 
-def with_precision(graph: Graph, int8: Iterable[str]) -> Graph:
+def with_precision(graph: Graph, int8: Iterable[str], limit: int = NARROW_WEIGHT) -> Graph:
     """The graph with exactly those layers in int8."""
     wanted = set(int8)
     for layer in wanted ^ set(int8_layers(graph)):
         roles = [role for role in _ROLES if graph.has(layer, role)]
         tensors: dict[str, NDArray[Any]] = {}
         for role in roles:
-            tensors |= stored_rows(layer, role, float_rows(graph, layer, role), layer in wanted)
+            rows = float_rows(graph, layer, role)
+            tensors |= stored_rows(layer, role, rows, layer in wanted, limit)
         graph = graph.without_tensors(f"{layer}.{r}_scale" for r in roles).with_tensors(tensors)
     return graph
 

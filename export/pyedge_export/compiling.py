@@ -50,7 +50,7 @@ def compile_base(base: Base, inputs: Floats, labels: Floats | None = None) -> Ba
 
 
 def at_precision(base: Base, gate: Gate) -> Base:
-    graph = with_precision(base.graph, gate.int8_layers)
+    graph = with_precision(base.graph, gate.int8_layers, gate.weight_limit)
     return replace(base, graph=graph, backbones=write_backbones(graph), float_graph=None)
 
 

@@ -118,7 +118,8 @@ def _with_ledger(model: Model, gates: dict[str, Gate], gate: Gate) -> Model:
     base, ledger = model.base, model.calibration.ledger
     assert ledger is not None
     exported = at_precision(replace(base, graph=float_weights(base), gates=gates), gate)
-    if gate.int8_layers == int8_layers(base.graph):
+    is_same_limit = gate.weight_limit == base.gates["auto"].weight_limit or not gate.int8_layers
+    if gate.int8_layers == int8_layers(base.graph) and is_same_limit:
         return Model(exported, model.calibration)
     unfitted = replace(ledger, fitted=np.zeros(len(ledger), bool))
     return refit_ledger(Model(exported), unfitted)[0]

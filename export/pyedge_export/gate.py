@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pyedge._core import NARROW_WEIGHT
 from pyedge.arrays import Floats
 from pyedge.graph import Graph, Op
 from pyedge.metrics import rmse
@@ -50,7 +51,7 @@ class Validation:
                 *standalone_inputs(graph, self.inputs)
             )
         differences = {name: self.differences(result) for name, result in results.items()}
-        return Gate(int8_layers, len(self.inputs), self.limits, differences)
+        return Gate(int8_layers, len(self.inputs), self.limits, differences, NARROW_WEIGHT)
 
     @property
     def limits(self) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import pyedge
+from fuzzing import RELEASED
 from pyedge.graph import named
 from pyedge.model import Model
 from pyedge.sensor import Sensor
@@ -82,6 +83,17 @@ def test_a_layer_that_breaks_the_gate_stays_float_and_int8_is_refused(network, t
     with pytest.raises(pyedge.InputError, match="fails the accuracy gate"):
         export(model, tmp_path, "int8")
     assert not list(tmp_path.iterdir())
+
+
+def test_wide_weights_are_narrowed_only_when_the_gate_runs_again(tmp_path):
+    old = Model(pyedge.load(RELEASED / "format1-spectra.pyedge").model.base)
+    weight = old.graph.tensor("network.fc1", "weight")
+    assert np.abs(weight).max() == 127
+    as_gated = export(old, tmp_path).model
+    np.testing.assert_array_equal(as_gated.graph.tensor("network.fc1", "weight"), weight)
+    rows = np.load(RELEASED / "format1-spectra.npz")["inputs"]
+    regated = export(old, tmp_path, data=rows).model
+    assert np.abs(regated.graph.tensor("network.fc1", "weight")).max() == 64
 
 
 def test_a_precision_that_was_never_gated_is_refused(pls, network, tmp_path):

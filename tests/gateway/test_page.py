@@ -1,5 +1,6 @@
 """The page in headless Chromium."""
 
+import os
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -59,8 +60,10 @@ def browser():
     webdriver = pytest.importorskip("selenium.webdriver")
     options = webdriver.ChromeOptions()
     options.binary_location = rig.program("chromium")
-    for flag in ("headless=new", "no-sandbox", "disable-gpu", "disable-dev-shm-usage"):
+    for flag in ("headless=new", "disable-gpu", "disable-dev-shm-usage"):
         options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:  # Chromium refuses root otherwise
+        options.add_argument("--no-sandbox")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")  # offline
     service = webdriver.ChromeService(rig.program("chromedriver", "chromium-driver"))
     with webdriver.Chrome(options, service) as driver:
