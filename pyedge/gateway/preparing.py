@@ -47,13 +47,16 @@ def prepare(
     if known := lab_rows(schema, labs, 1.0):
         rows |= zip(known.roles["time"].tolist(), known.inputs, strict=True)
         labels |= zip(known.roles["time"].tolist(), known.labels, strict=True)
-    for result in store.readings.between(name, now - (window_of(sensor, fit) or 0), now):
+    recent = now - (window_of(sensor, fit) or 0)
+    for result in store.readings.between(name, recent, now):
         if result.row is not None and result.batch == batch:
             inputs = inputs_for(schema, result.layout, result.row[None])
             rows |= {} if inputs is None else {result.time: inputs[0]}
     for time in paced(sorted(rows)):
-        stream.push((time - lead) / fit.time_unit, rows[time])
-        if time in labels and np.isfinite(labels[time]).any():
+        has_lab = time in labels and np.isfinite(labels[time]).any()
+        take = stream.push if has_lab or time >= recent else stream.skip
+        take((time - lead) / fit.time_unit, rows[time])
+        if has_lab:
             stream.add_lab((time - lead) / fit.time_unit, labels[time])
     return Prepared(*ready, max(rows, default=-np.inf) - lead, batch)
 

@@ -90,6 +90,17 @@ class Stream:
         # Reading's own constructor takes as long as a small network.
         return tuple.__new__(Reading, (value, lower, upper, status, reason, phase, distance, False))
 
+    def skip(self, time: float, row: Floats) -> None:
+        """As `push`, for an aligned reading that only has to be in later windows."""
+        with self._lock:
+            if not self._last <= time < 1e300:
+                raise self._out_of_order(time)
+            rows = row[None]
+            if self._bridges:
+                rows = bridge(rows, self._bridged, self._model.summaries)[0]
+            self._native.windower.cut(np.array([time]), rows, np.zeros(1, bool))
+            self._last = time
+
     def add_lab(self, sampled_at: Any, values: Any) -> bool:
         """Take the lab values for a sample: one for each target (NaN if unknown), or by name.
 

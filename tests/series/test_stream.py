@@ -162,3 +162,16 @@ def test_bad_times_and_states_are_named(sensor, pls, tmp_path):
     ]:
         with pytest.raises(pyedge.InputError, match=complaint):
             call()
+
+
+def test_skipped_readings_count_in_later_windows(sensor):
+    times, x, _ = untidy(0)
+    pushed, skipped = sensor.stream(), sensor.stream()
+    for time, row in zip(times[:-1], x[:-1], strict=True):
+        pushed.push(time, row)
+        skipped.skip(time, row)
+    last = [stream.push(times[-1], x[-1]) for stream in (pushed, skipped, sensor.stream())]
+    assert_same(last[:1], last[1:2])
+    assert last[0].value != last[2].value
+    with pytest.raises(pyedge.InputError, match="before the last"):
+        skipped.skip(times[0], x[0])
