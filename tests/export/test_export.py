@@ -72,13 +72,14 @@ def test_quantised_exports_hold_int8_and_pass_the_gate_on_new_rows(request, name
 def test_a_layer_that_breaks_the_gate_stays_float_and_int8_is_refused(network, tmp_path):
     base = network.to_sensor().model.base
     spread = base.summaries["target.spread"]
-    probe = Validation(base.float_graph, X, np.ones(2), spread)
-    shares = {layer: probe.measure((layer,)).share for layer in ("network.block", "network.fc1")}
-    kept, widened = sorted(shares, key=shares.get)
-    # An error so small that only the gentler layer fits inside the limit.
-    strict = {**base.summaries, **named("target", rmse=np.full(2, shares[kept] / 0.7))}
-    assert probe.measure((kept, widened)).share > shares[kept] / 0.7
-    model = Model(compile_base(replace(base, graph=base.float_graph, summaries=strict), X))
+    # A huge weight on the quietest feature leaves few levels for the others.
+    weight = base.float_graph.tensor("network.fc1", "weight").copy()
+    quietest = base.float_graph.evaluate(X, "network.pool").max(axis=0).argmin()
+    weight[:, quietest] = 30 * np.abs(weight).max(axis=1)
+    graph, kept = base.float_graph.with_tensors({"network.fc1.weight": weight}), "network.block"
+    share = Validation(graph, X, np.ones(2), spread).measure((kept,)).share
+    strict = {**base.summaries, **named("target", rmse=np.full(2, share / 0.7))}
+    model = Model(compile_base(replace(base, graph=graph, summaries=strict), X))
     assert model.base.gates["auto"].int8_layers == (kept,)
     with pytest.raises(pyedge.InputError, match="fails the accuracy gate"):
         export(model, tmp_path, "int8")
