@@ -65,15 +65,16 @@ std::vector<const Op*> ops_toward(const Plan& plan, const std::set<std::string>&
   return {ops.rbegin(), ops.rend()};
 }
 
-bool has_wide_weights(const Plan& plan) {
-  bool is_wide = false;
+const Kernels& exact_for(const Plan& plan, const Kernels& kernels) {
+  const Kernels& wide = for_wide_weights(kernels);
+  if (&wide == &kernels) return kernels;
   for (const auto& [name, tensor] : plan.tensors) {
     if (tensor.type != DataType::kInt8) continue;
     uint8_t most = 0;
     for (char byte : tensor.bytes) most = std::max<uint8_t>(most, byte + kNarrowWeight);
-    is_wide |= most > 2 * kNarrowWeight;
+    if (most > 2 * kNarrowWeight) return wide;
   }
-  return is_wide;
+  return kernels;
 }
 
 struct Node {
@@ -110,7 +111,7 @@ std::map<std::string, Node> build_nodes(const Plan& plan, const std::vector<cons
 
 Program::Program(const Plan& given, const std::vector<std::string>& inputs,
                  const std::vector<std::string>& outputs, const Kernels& kernels)
-    : kernels_(has_wide_weights(given) ? for_wide_weights(kernels) : kernels) {
+    : kernels_(exact_for(given, kernels)) {
   // A given value's shape comes from the ops that would have made it.
   std::vector<std::string> ends = outputs;
   ends.insert(ends.end(), inputs.begin(), inputs.end());

@@ -15,9 +15,7 @@ using Ints = int32_t __attribute__((vector_size(32)));
 // Each pair of products must fit in 16 bits.
 inline Ints unsigned_dot4(Ints sum, __m256i unsigned_bytes, __m256i signed_bytes) {
   const __m256i pairs = _mm256_maddubs_epi16(unsigned_bytes, signed_bytes);
-  // GCC 12 would reorder the sums of a tile, and spill them.
-  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
-  return sum;
+  return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
 inline Floats root(Floats x) { return _mm256_sqrt_ps(x); }
